@@ -1,0 +1,3 @@
+from rotorear.cli import main
+
+raise SystemExit(main())

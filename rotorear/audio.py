@@ -1,0 +1,155 @@
+"""Finding, decoding and windowing audio, in constant memory."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from numpy.typing import NDArray
+
+from rotorear.errors import UnusableAudioError
+
+Samples = NDArray[np.float32]
+
+# libsndfile cannot decode the last three; they are listed so as to be reported, not passed over.
+EXTENSIONS = frozenset(
+    {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".w64"}
+    | {".m4a", ".aac", ".wma"}
+)
+MAX_HOURS = 24
+MAX_CHANNELS = 64
+RATES = range(1000, 768001)
+_BLOCK_SECONDS = 10
+_SILENCE = 1e-6  # peak to peak: a few steps of 24-bit audio
+_MAX_AMPLITUDE = 2.0**32  # past any integer scale, and short of overflowing a power spectrum
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Audio in memory: (frames,) or (frames, channels), as floats or PCM integers."""
+
+    samples: NDArray[np.generic]
+    rate: int
+    name: str = "array"
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Source = Path | Recording
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a file or folder is one that operating systems leave lying about."""
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def find_audio(folder: Path) -> list[Path]:
+    """The audio files in a folder and its sub-folders, sorted."""
+    found = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if not is_clutter(name)]
+        found += [
+            os.path.join(parent, name)
+            for name in names
+            if not is_clutter(name) and os.path.splitext(name)[1].lower() in EXTENSIONS
+        ]
+    return [Path(path) for path in sorted(found)]
+
+
+def read_blocks(source: Source) -> Iterator[tuple[Samples, int]]:
+    """Consecutive (frames, channels) blocks of finite samples as stored, each with its rate."""
+    blocks = _decode(source) if isinstance(source, Path) else _slice(source)
+    for block, rate in blocks:
+        if not -_MAX_AMPLITUDE < block.min() <= block.max() < _MAX_AMPLITUDE:
+            raise UnusableAudioError(source, "has NaN, infinite or absurdly large samples")
+        yield block, rate
+
+
+def to_mono(blocks: Iterable[tuple[Samples, int]], rate: int) -> Iterator[Samples]:
+    """Average the channels of consecutive blocks and bring them to one rate."""
+    resampler = None
+    for block, source_rate in blocks:
+        mono = block[:, 0]
+        if (channels := block.shape[1]) > 1:  # far quicker than a mean along the short axis
+            mono = sum(block.T[1:], mono) / np.float32(channels)
+        if source_rate != rate:
+            import soxr  # only for audio at another rate
+
+            resampler = resampler or soxr.ResampleStream(source_rate, rate, 1)
+            mono = resampler.resample_chunk(mono)
+        yield mono
+    if resampler:
+        yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
+
+
+def read_windows(source: Source, rate: int, window: int) -> Iterator[Samples]:
+    """Arrays of (n, window) samples that cover a recording.
+
+    Windows follow one another, and the last one ends where the recording does. A recording of
+    half a window or more is padded with its mirror image; a shorter or a silent one is refused.
+    """
+    pending = latest = np.empty(0, np.float32)
+    swing = 0.0
+    for block in to_mono(read_blocks(source), rate):
+        pending = np.concatenate([pending, block]) if len(pending) else block
+        swing = max(swing, float(np.ptp(pending))) if len(pending) else swing
+        if whole := len(pending) // window * window:
+            latest = pending[whole - window : whole]
+            yield pending[:whole].reshape(-1, window)
+            pending = pending[whole:]
+    if not len(latest) and 2 * len(pending) < window:
+        seconds = f"lasts {len(pending) / rate:.3g} s; at least {window / rate / 2:g} s are needed"
+        raise UnusableAudioError(source, seconds if len(pending) else "is empty")
+    if swing < _SILENCE:
+        raise UnusableAudioError(source, "is silent")
+    if len(pending):
+        last = np.concatenate([latest, pending])[-window:]
+        yield np.pad(last, (0, window - len(last)), "symmetric")[None]
+
+
+def _decode(path: Path) -> Iterator[tuple[Samples, int]]:
+    try:
+        with soundfile.SoundFile(path) as file:
+            _check_limits(path, file.frames, file.channels, file.samplerate)
+            size = _BLOCK_SECONDS * file.samplerate
+            while len(block := file.read(size, "float32", always_2d=True)):
+                yield block, file.samplerate
+                if len(block) < size:
+                    break
+    except soundfile.LibsndfileError as error:
+        if not path.is_file():
+            raise UnusableAudioError(path, "does not exist") from error
+        undecodable = f"cannot be decoded ({error.error_string.rstrip('.')})"
+        raise UnusableAudioError(
+            path, undecodable if path.stat().st_size else "is empty"
+        ) from error
+
+
+def _slice(recording: Recording) -> Iterator[tuple[Samples, int]]:
+    samples = np.asarray(recording.samples)
+    if samples.ndim not in (1, 2) or samples.dtype.kind not in "fi":
+        raise UnusableAudioError(
+            recording, "must be floats or signed integers, (frames,) or (frames, channels)"
+        )
+    samples = samples[:, None] if samples.ndim == 1 else samples
+    _check_limits(recording, len(samples), samples.shape[1], recording.rate)
+    full_scale = 2.0 ** (8 * samples.itemsize - 1) if samples.dtype.kind == "i" else 1.0
+    rate = int(recording.rate)
+    for start in range(0, len(samples), size := _BLOCK_SECONDS * rate):
+        yield samples[start : start + size].astype(np.float32) / np.float32(full_scale), rate
+
+
+def _check_limits(source: Source, frames: int, channels: int, rate: int) -> None:
+    if rate not in RATES:
+        limits = f"{RATES[0]} to {RATES[-1]} Hz"
+        raise UnusableAudioError(source, f"has a rate of {rate} Hz; the limits are {limits}")
+    if not 1 <= channels <= MAX_CHANNELS:
+        raise UnusableAudioError(source, f"has {channels} channels; the limit is {MAX_CHANNELS}")
+    if frames > MAX_HOURS * 3600 * rate:
+        hours = frames / rate / 3600
+        raise UnusableAudioError(
+            source, f"claims to last {hours:.3g} h; the limit is {MAX_HOURS} h"
+        )

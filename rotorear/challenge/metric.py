@@ -1,0 +1,64 @@
+"""The challenge's figures: each drone's ROC-AUC, their mean, and S. All are in percent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from rotorear.auc import roc_auc
+
+WEIGHTS = {"eval": 0.3, "test": 0.7}
+UNSEEN_FAULTS = frozenset({"MF4", "PC4"})  # the organisers keep these out of eval
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A scored clip and the truth about it. `fault` is its type, where that is known."""
+
+    name: str
+    drone: str
+    direction: str
+    score: float
+    faulty: bool
+    fault: str = ""
+
+
+@dataclass(frozen=True)
+class Aucs:
+    """None stands for an undefined figure, and `undefined` gives the reasons."""
+
+    drones: dict[str, float | None]
+    mean: float | None
+    undefined: list[str]
+
+
+def auc_of(clips: Sequence[Scored]) -> float | None:
+    auc = roc_auc([clip.faulty for clip in clips], [clip.score for clip in clips])
+    return None if auc is None else 100 * auc
+
+
+def drone_aucs(clips: Sequence[Scored]) -> Aucs:
+    drones, undefined = {}, []
+    for drone in sorted({clip.drone for clip in clips}):
+        own = [clip for clip in clips if clip.drone == drone]
+        drones[drone] = auc_of(own)
+        if drones[drone] is None:
+            undefined.append(
+                f"drone {drone} has only {'faulty' if own[0].faulty else 'normal'} clips"
+            )
+    defined = [auc for auc in drones.values() if auc is not None]
+    return Aucs(drones, None if undefined else fmean(defined), undefined)
+
+
+def seen_and_unseen(clips: Sequence[Scored]) -> dict[str, Aucs]:
+    """The AUCs of the normal clips against each group of faults that the labels name."""
+    if not all(clip.fault for clip in clips if clip.faulty):
+        return {}
+    groups = {
+        group: [c for c in clips if not c.faulty or (c.fault in UNSEEN_FAULTS) == unseen]
+        for group, unseen in (("seen", False), ("unseen", True))
+    }
+    return {name: drone_aucs(own) for name, own in groups.items() if any(c.faulty for c in own)}
+
+
+def final_score(eval_auc: float, test_auc: float) -> float:
+    return WEIGHTS["eval"] * eval_auc + WEIGHTS["test"] * test_auc

@@ -1,0 +1,67 @@
+"""The command line: arguments and printing only. Heavy imports wait until a command runs."""
+
+import argparse
+import io
+import logging
+import sys
+from collections.abc import Callable, Sequence
+
+from rotorear import __version__
+from rotorear.cli import challenge, data
+from rotorear.errors import RotorearError
+
+EXIT_ERROR = 2
+EXIT_INTERRUPTED = 130
+
+# Each function is given its command's parser to fill, and its docstring is the command's help.
+COMMANDS: dict[str, Callable[[argparse.ArgumentParser], None]] = {
+    "train": challenge.train,
+    "eval": challenge.evaluate,
+    "test": challenge.test,
+    "run": challenge.run,
+    "score": challenge.score,
+    "export": challenge.export,
+    "download": data.download,
+    "simulate": data.simulate,
+    "demo": data.demo,
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    def build() -> argparse.ArgumentParser:
+        parser = argparse.ArgumentParser(prog="rotorear", description="Hear faults in drones.")
+        parser.add_argument("--version", action="version", version=f"rotorear {__version__}")
+        commands = parser.add_subparsers(metavar="COMMAND", required=True)
+        for name, define in COMMANDS.items():
+            define(commands.add_parser(name, help=define.__doc__, description=define.__doc__))
+        return parser
+
+    return _execute(build, argv)
+
+
+def run_script(command: str) -> int:
+    """One command as a program of its own, for train.py, eval.py and test.py."""
+
+    def build() -> argparse.ArgumentParser:
+        parser = argparse.ArgumentParser(description=COMMANDS[command].__doc__)
+        COMMANDS[command](parser)
+        return parser
+
+    return _execute(build, None)
+
+
+def _execute(build: Callable[[], argparse.ArgumentParser], argv: Sequence[str] | None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot encode every file name
+        sys.stdout.reconfigure(errors="backslashreplace")
+    log = logging.getLogger("rotorear")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+    try:
+        arguments = build().parse_args(argv)
+        return int(arguments.action(arguments) or 0)
+    except (RotorearError, OSError) as error:
+        log.error("error: %s", error)
+        return EXIT_ERROR
+    except KeyboardInterrupt:
+        log.error("Interrupted.")
+        return EXIT_INTERRUPTED

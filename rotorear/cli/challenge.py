@@ -1,0 +1,75 @@
+"""The commands that train, score and check."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from rotorear.cli.flags import add_settings, settings_from
+from rotorear.cli.printing import print_result
+
+DATA_KEYS = ("eval_dir", "test_dir", "test_labels")
+
+
+def _pipeline(parser: ArgumentParser, *, train: bool, splits: list[str]) -> None:
+    def action(arguments: Namespace) -> None:
+        settings = settings_from(arguments)
+        from rotorear.challenge import pipeline
+
+        result = pipeline.run(settings, train=train, splits=splits)
+        if splits:
+            print_result(result, final="test" in splits)
+
+    add_settings(parser)
+    parser.set_defaults(action=action)
+
+
+def train(parser: ArgumentParser) -> None:
+    """Train a detector on the healthy training clips."""
+    _pipeline(parser, train=True, splits=[])
+
+
+def evaluate(parser: ArgumentParser) -> None:
+    """Write eval_score.csv and print each drone's ROC-AUC."""
+    _pipeline(parser, train=False, splits=["eval"])
+
+
+def test(parser: ArgumentParser) -> None:
+    """Write test_score.csv and, given test labels, print the test AUCs and S."""
+    _pipeline(parser, train=False, splits=["test"])
+
+
+def run(parser: ArgumentParser) -> None:
+    """Train, eval and test in one process."""
+    _pipeline(parser, train=True, splits=["eval", "test"])
+
+
+def score(parser: ArgumentParser) -> None:
+    """Check and score anyone's eval_score.csv and test_score.csv."""
+
+    def action(arguments: Namespace) -> None:
+        from rotorear.challenge.results import read_result
+
+        result = read_result(arguments.folder, settings_from(arguments))
+        if arguments.json:
+            print(json.dumps(result.figures() | {"notes": result.notes}, indent=2))
+        else:
+            print_result(result, final=True)
+
+    parser.add_argument("folder", metavar="RESULT_DIR", type=Path, help="holds the two files")
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    add_settings(parser, DATA_KEYS)
+    parser.set_defaults(action=action)
+
+
+def export(parser: ArgumentParser) -> None:
+    """Write a trained WaveNet as a file that the official eval.py and test.py load."""
+
+    def action(arguments: Namespace) -> None:
+        from rotorear.detectors.modelfile import export_official
+
+        flags = export_official(settings_from(arguments).model_file, arguments.out)
+        print(f"Wrote {arguments.out}. Its features are {flags}")
+
+    parser.add_argument("out", metavar="FILE", type=Path, help="the file to write")
+    add_settings(parser, ["model_dir", "model_path"])
+    parser.set_defaults(action=action)

@@ -1,0 +1,30 @@
+"""Flags generated from the typed settings."""
+
+import argparse
+import functools
+from collections.abc import Iterable
+
+from rotorear.config import KEY_TYPES, Settings, descriptions, load_settings
+from rotorear.detectors import REGISTRY
+
+_help = functools.cache(descriptions)
+
+
+def add_settings(parser: argparse.ArgumentParser, keys: Iterable[str] = KEY_TYPES) -> None:
+    """Add flags for these settings. One that is not given stays out of the parsed arguments."""
+    group = parser.add_argument_group("settings (defaults in brackets, from config.yaml)")
+    group.add_argument("--config", metavar="FILE", help="a YAML file that overrides some defaults")
+    for key in keys:
+        flag, text = f"--{key.replace('_', '-')}", _help().get(key, "").replace("%", "%%")
+        if key == "detector":
+            text = f"{', '.join(REGISTRY)}: {text}"
+        if KEY_TYPES[key] is bool:
+            group.add_argument(flag, action="store_true", default=argparse.SUPPRESS, help=text)
+        else:
+            metavar = {int: "N", float: "X", str: "NAME"}.get(KEY_TYPES[key], "PATH")
+            group.add_argument(flag, metavar=metavar, default=argparse.SUPPRESS, help=text)
+
+
+def settings_from(arguments: argparse.Namespace) -> Settings:
+    given = {key: value for key, value in vars(arguments).items() if key in KEY_TYPES}
+    return load_settings(arguments.config, **given)

@@ -1,0 +1,53 @@
+"""Figures as text for a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from rotorear.challenge.official import BASELINE, ORIGIN_NOTES
+
+if TYPE_CHECKING:
+    from rotorear.challenge.results import Result
+
+_TITLES = {"test_seen": "  seen faults (1-3)", "test_unseen": "  unseen faults (4)"}
+
+
+def percent(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.2f}"
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """The first column is flush left, the others flush right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for first, *rest in rows:
+        cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
+        print(first.ljust(widths[0]), *cells, sep="   ")
+
+
+def print_result(result: Result, *, final: bool) -> None:
+    """Print the AUCs, and S if `final`."""
+    comparable = result.origin in ("official", "unverified")
+    figures = {name: aucs for name, aucs in result.aucs().items() if final or name == "eval"}
+    drones = sorted({drone for aucs in figures.values() for drone in aucs.drones})
+    rows = [["ROC-AUC (%)", *(f"drone {drone}" for drone in drones), "mean"]]
+    for name, aucs in figures.items():
+        own = (percent(aucs.drones[d]) if d in aucs.drones else "-" for d in drones)
+        rows.append([_TITLES.get(name, name), *own, percent(aucs.mean)])
+        if comparable and name in BASELINE.aucs:
+            cells = [*BASELINE.aucs[name], fmean(BASELINE.aucs[name])]
+            rows.append(["  published baseline", *map(percent, cells)])
+    if figures:
+        print_table(rows)
+    score, reason = result.score()
+    if not final:
+        for why in figures["eval"].undefined:
+            print(f"Undefined, because {why}.")
+    elif score is None:
+        print(f"S is undefined: {reason}.")
+    else:
+        beside = f" (published baseline: {BASELINE.score:.2f})" if comparable else ""
+        print(f"S = 0.3 eval + 0.7 test = {score:.2f}{beside}")
+    for note in [*result.notes, ORIGIN_NOTES[result.origin]]:
+        print(note)

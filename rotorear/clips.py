@@ -1,0 +1,137 @@
+"""A checked set of clips: what every detector is fitted on and scores."""
+
+import hashlib
+import logging
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rotorear.audio import Samples, Source, read_windows
+from rotorear.config import WINDOW_SECONDS
+from rotorear.errors import RotorearError, UnusableAudioError, listing
+from rotorear.progress import progress
+
+log = logging.getLogger(__name__)
+
+# Short clips stay decoded, up to a total that holds the whole challenge. The rest are read again.
+_KEPT_WINDOWS_PER_CLIP = 8
+_KEPT_BYTES = 2**30
+_CLIPS_PER_TASK = 32
+
+
+class Condition(NamedTuple):
+    drone: str = ""
+    direction: str = ""
+
+
+@dataclass(frozen=True)
+class Clip:
+    name: str
+    source: Source
+    drone: str = ""
+    direction: str = ""
+
+    @property
+    def condition(self) -> Condition:
+        return Condition(self.drone, self.direction)
+
+
+class _Decoded(NamedTuple):
+    clip: Clip
+    windows: int
+    fingerprint: str
+    audio: Samples | None
+
+
+class Clips:
+    """Clips that are known to decode, as mono windows at one rate."""
+
+    def __init__(
+        self, clips: Sequence[Clip], rate: int, *, threads: int = 4, skip_bad: bool = False
+    ) -> None:
+        self.rate = rate
+        self.window = WINDOW_SECONDS * rate
+        self._decoded: list[_Decoded] = []
+        self.skipped: list[UnusableAudioError] = []
+        room = _KEPT_BYTES
+        for outcome in self._decode_all(clips, threads):
+            if isinstance(outcome, UnusableAudioError):
+                self.skipped.append(outcome)
+                continue
+            room -= 0 if outcome.audio is None else outcome.audio.nbytes
+            self._decoded.append(outcome if room >= 0 else outcome._replace(audio=None))
+        if self.skipped:
+            summary = f"{len(self.skipped)} of {len(clips)} files are unusable"
+            if not skip_bad or not self._decoded:
+                advice = ". Replace them, or leave them out with --skip-bad" * bool(self._decoded)
+                raise RotorearError(f"{summary}{advice}:{listing(self.skipped, 50)}")
+            log.warning("%s and are left out:%s", summary, listing(self.skipped, None))
+        if not self._decoded:
+            raise RotorearError("There are no clips.")
+
+    def __len__(self) -> int:
+        return len(self._decoded)
+
+    def __iter__(self) -> Iterator[Clip]:
+        return (decoded.clip for decoded in self._decoded)
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        """A digest of each clip's sound, which a new name or a lossless container leaves alone."""
+        return {decoded.clip.name: decoded.fingerprint for decoded in self._decoded}
+
+    @property
+    def owners(self) -> NDArray[np.int64]:
+        """For each window, the index of its clip."""
+        return np.repeat(np.arange(len(self)), [decoded.windows for decoded in self._decoded])
+
+    @property
+    def conditions(self) -> list[Condition]:
+        """For each window, the condition of its clip."""
+        return [d.clip.condition for d in self._decoded for _ in range(d.windows)]
+
+    def batches(self, size: int) -> Iterator[Samples]:
+        """All windows in order, as arrays of at most (size, window)."""
+        rows: list[Samples] = []
+        for decoded in self._decoded:
+            kept = decoded.audio
+            for block in self._read(decoded.clip) if kept is None else [kept]:
+                rows.extend(block)
+                while len(rows) >= size:
+                    yield np.stack(rows[:size])
+                    del rows[:size]
+        if rows:
+            yield np.stack(rows)
+
+    def _read(self, clip: Clip) -> Iterator[Samples]:
+        return read_windows(clip.source, self.rate, self.window)
+
+    def _decode_all(
+        self, clips: Sequence[Clip], threads: int
+    ) -> Iterator[_Decoded | UnusableAudioError]:
+        size = max(1, min(_CLIPS_PER_TASK, len(clips) // (4 * threads + 1)))
+        tasks = [clips[start : start + size] for start in range(0, len(clips), size)]
+        with (
+            ThreadPoolExecutor(max(threads, 1)) as pool,
+            progress("Reading", len(clips), "clip") as bar,
+        ):
+            for outcomes in pool.map(lambda task: [self._decode(clip) for clip in task], tasks):
+                bar.update(len(outcomes))
+                yield from outcomes
+
+    def _decode(self, clip: Clip) -> _Decoded | UnusableAudioError:
+        digest, windows, kept = hashlib.sha256(), 0, []
+        try:
+            for block in self._read(clip):
+                digest.update(block[:, ::16].tobytes())
+                windows += len(block)
+                if windows <= _KEPT_WINDOWS_PER_CLIP:
+                    kept.append(block)
+        except UnusableAudioError as error:
+            return error
+        audio = np.concatenate(kept) if windows <= _KEPT_WINDOWS_PER_CLIP else None
+        return _Decoded(clip, windows, digest.hexdigest()[:16], audio)

@@ -1,0 +1,96 @@
+"""The one interface of all detectors."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from rotorear.clips import Clips, Condition
+from rotorear.config import FEATURE_KEYS, Settings
+from rotorear.device import allocate
+from rotorear.errors import RotorearError, listing
+from rotorear.progress import progress
+from rotorear.training import Checkpoints
+
+
+class Detector(ABC):
+    """Learns from healthy clips, and scores any clip: higher is more anomalous.
+
+    A detector implements `learn`, `score_windows`, `state` and `restore`.
+    """
+
+    def __init__(self, settings: Settings, device: torch.device) -> None:
+        self.settings = settings
+        self.device = device
+        self.trained_on: dict[str, str] = {}  # clip name -> fingerprint
+        self.history: list[float] = []  # each epoch's loss, for detectors that have one
+
+    @abstractmethod
+    def learn(self, clips: Clips, checkpoints: Checkpoints | None) -> None:
+        """Fit to healthy clips. torch's generators are already seeded."""
+
+    @abstractmethod
+    def score_windows(self, audio: Tensor, conditions: Sequence[Condition]) -> Tensor:
+        """(n, window) samples on the device -> (n,) scores, each from its own row alone."""
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """What `learn` found, as tensors and plain values."""
+
+    @abstractmethod
+    def restore(self, state: dict[str, Any]) -> None:
+        """The inverse of `state`."""
+
+    def fit(self, clips: Clips, checkpoint_stem: Path | None = None) -> None:
+        """Learn from healthy clips. Given a stem, training is checkpointed in files named so."""
+        self._check_rate(clips)
+        self.trained_on = clips.fingerprints
+        checkpoints = None
+        if checkpoint_stem:
+            keys = ("detector", "batch_size", "lr", "seed", *FEATURE_KEYS)
+            run = {key: getattr(self.settings, key) for key in keys}
+            run["clips"] = hashlib.sha256(repr(self.trained_on).encode()).hexdigest()
+            checkpoints = Checkpoints(checkpoint_stem, run, self.settings.resume)
+        torch.manual_seed(self.settings.seed)
+        self.learn(clips, checkpoints)
+
+    def score(self, clips: Clips) -> NDArray[np.float64]:
+        """One score a clip: the mean over its windows."""
+        self._check_rate(clips)
+        windows = self.map_windows(self.score_windows, clips, "Scoring").cpu().numpy()
+        owners = clips.owners
+        scores = np.bincount(owners, windows) / np.bincount(owners)
+        if failed := [c.name for c, s in zip(clips, scores, strict=True) if not np.isfinite(s)]:
+            raise RotorearError(f"The model gives no finite score for:{listing(failed)}")
+        return scores
+
+    @torch.no_grad()
+    def map_windows(
+        self, function: Callable[[Tensor, Sequence[Condition]], Tensor], clips: Clips, label: str
+    ) -> Tensor:
+        """Apply a function to all windows in batches, and collect its rows in one tensor."""
+        conditions = clips.conditions
+        size = 256 if self.device.type == "cuda" else 32  # a CPU is quickest within its caches
+        results, done = torch.empty(0), 0
+        with progress(label, len(conditions), "window") as bar:
+            for audio in clips.batches(size):
+                span = slice(done, done + len(audio))
+                rows = function(torch.from_numpy(audio).to(self.device), conditions[span])
+                if not done:
+                    results = allocate((len(conditions), *rows.shape[1:]), rows.dtype, self.device)
+                results[span] = rows
+                done = span.stop
+                bar.update(len(audio))
+        return results
+
+    def _check_rate(self, clips: Clips) -> None:
+        if clips.rate != self.settings.sr:
+            raise RotorearError(
+                f"The clips are at {clips.rate} Hz; the detector needs {self.settings.sr} Hz."
+            )

@@ -1,0 +1,55 @@
+"""Which device to run on, and what it can do."""
+
+import importlib.util
+import logging
+
+import torch
+from torch import Tensor
+
+from rotorear.config import Settings
+from rotorear.errors import RotorearError
+
+log = logging.getLogger(__name__)
+
+
+def choose_device(settings: Settings) -> torch.device:
+    if settings.device == "cpu":
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        if settings.device != "auto":
+            raise RotorearError(f"--device {settings.device}: PyTorch finds no CUDA GPU here.")
+        log.info("No CUDA GPU found: running on the CPU.")
+        return torch.device("cpu")
+    index = int(settings.device.partition(":")[2] or settings.gpu)
+    if index >= (count := torch.cuda.device_count()):
+        present = ", ".join(f"{i} ({torch.cuda.get_device_name(i)})" for i in range(count))
+        raise RotorearError(f"There is no GPU {index}. Choose one with --gpu: {present}.")
+    torch.cuda.set_device(index)
+    torch.backends.cudnn.allow_tf32 = False  # on by default, and 1e-3 away from true fp32
+    log.info("Running on GPU %d (%s).", index, torch.cuda.get_device_name(index))
+    return torch.device("cuda", index)
+
+
+def trains_in_bf16(precision: str, device: torch.device) -> bool:
+    if device.type != "cuda" or precision == "fp32":
+        return precision == "bf16"
+    native = torch.cuda.is_bf16_supported(including_emulation=False)
+    if precision == "bf16" and not native:
+        raise RotorearError("This GPU has no bf16. Use --precision fp32, or leave the flag out.")
+    return bool(native)
+
+
+def has_triton(device: torch.device) -> bool:
+    """Whether torch.compile can write kernels for this GPU."""
+    return (
+        device.type == "cuda"
+        and importlib.util.find_spec("triton") is not None
+        and torch.cuda.get_device_capability(device) >= (7, 0)
+    )
+
+
+def allocate(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Room for a data set: on the GPU if it leaves half of that free, otherwise on the host."""
+    size = torch.Size(shape).numel() * dtype.itemsize
+    fits = device.type != "cuda" or 2 * size < torch.cuda.mem_get_info(device)[0]
+    return torch.empty(shape, dtype=dtype, device=device if fits else "cpu")

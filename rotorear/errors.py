@@ -1,0 +1,28 @@
+"""Errors that are the input's fault, and the wording that they share."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class RotorearError(Exception):
+    """Bad input. The message names the file or setting, and the cause."""
+
+
+class UnusableAudioError(RotorearError):
+    """A recording that cannot be analysed."""
+
+    def __init__(self, name: object, reason: str) -> None:
+        super().__init__(f"{name}: {reason}")
+        self.reason = reason
+
+
+def listing(items: Sequence[object], limit: int | None = 10) -> str:
+    """Indented lines to end a message with."""
+    shown = items[:limit]
+    rest = f"\n  and {len(items) - len(shown)} more" if len(shown) < len(items) else ""
+    return "".join(f"\n  {item}" for item in shown) + rest
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """The known word that a typing slip most likely stands for."""
+    return difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=0)[0]

@@ -1,0 +1,119 @@
+"""Epochs, shuffling, checkpoints and the stop on a diverged loss."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import RandomSampler
+
+from rotorear.config import Settings
+from rotorear.device import has_triton, trains_in_bf16
+from rotorear.errors import RotorearError
+from rotorear.progress import progress
+from rotorear.training.capture import CapturedStep
+from rotorear.training.checkpoint import Checkpoints
+from rotorear.training.step import AdamStep, Loss
+
+log = logging.getLogger(__name__)
+
+_STEPS_WORTH_COMPILING = 5000
+_WORK_PER_CHECKPOINT = 50  # train this many times as long as a checkpoint takes to write
+
+
+def train(
+    network: nn.Module,
+    loss: Loss,
+    data: Sequence[Tensor],
+    settings: Settings,
+    *,
+    checkpoints: Checkpoints | None = None,
+    schedule: Callable[[Tensor], Tensor] = torch.ones_like,
+) -> list[float]:
+    """Minimise `loss(*rows of data)` with Adam, and return each epoch's mean loss.
+
+    `schedule` maps the share of training done to a factor on the learning rate.
+    """
+    rows, size = len(data[0]), min(settings.batch_size, len(data[0]))
+    steps_per_epoch = math.ceil(rows / size)
+    steps = settings.epochs * steps_per_epoch
+    device = next(network.parameters()).device
+    worthwhile = steps >= _STEPS_WORTH_COMPILING and has_triton(device)
+    compiled = settings.compile == "on" or (settings.compile == "auto" and worthwhile)
+    step = AdamStep(
+        network,
+        loss,
+        settings.lr * schedule(torch.arange(steps) / steps),
+        bf16=trains_in_bf16(settings.precision, device),
+        compiled_size=size if compiled else None,
+    )
+    run = CapturedStep(step, device) if device.type == "cuda" else step
+    history = _restore(checkpoints, network, step) if checkpoints else []
+    save_at = 0.0
+    network.train()
+    with progress("Training", steps - len(history) * steps_per_epoch, "step") as bar:
+        for epoch in range(len(history) + 1, settings.epochs + 1):
+            step.loss_sum.zero_()
+            order = _shuffle(rows)
+            for rows_of in zip(*(order.to(part.device).split(size) for part in data), strict=True):
+                run(*(part[index] for part, index in zip(data, rows_of, strict=True)))
+                bar.update()
+            history.append(step.loss_sum.item() / rows)  # the one wait for the GPU in an epoch
+            bar.set_postfix_str(f"epoch {epoch}/{settings.epochs}, loss {history[-1]:.4g}", False)
+            saving = epoch == settings.epochs or time.monotonic() >= save_at
+            if not math.isfinite(history[-1]) or (saving and not _is_finite(network)):
+                raise RotorearError(
+                    f"Training diverged in epoch {epoch}: the loss or the weights turned NaN or "
+                    "infinite. The last good model and checkpoint stay. Try a lower --lr."
+                )
+            if checkpoints and saving:
+                started = time.monotonic()
+                checkpoints.save(_snapshot(network, step, history))
+                save_at = started + _WORK_PER_CHECKPOINT * (time.monotonic() - started)
+    network.eval()
+    return history
+
+
+def _shuffle(rows: int) -> Tensor:
+    """The order that a shuffling DataLoader would draw from the global generator."""
+    torch.empty((), dtype=torch.int64).random_()  # a DataLoader first draws its workers' seed
+    return torch.tensor(list(RandomSampler(range(rows))))
+
+
+def _is_finite(network: nn.Module) -> bool:
+    return bool(torch.stack([p.isfinite().all() for p in network.parameters()]).all())
+
+
+def _snapshot(network: nn.Module, step: AdamStep, history: list[float]) -> dict[str, Any]:
+    return {
+        "network": network.state_dict(),
+        "optimiser": step.state(),
+        "rates": step.rates[: int(step.taken)].clone(),
+        "history": history,
+        "random": torch.get_rng_state(),
+        "gpu_random": torch.cuda.get_rng_state() if step.device.type == "cuda" else None,
+    }
+
+
+def _restore(checkpoints: Checkpoints, network: nn.Module, step: AdamStep) -> list[float]:
+    state = checkpoints.load()
+    if state is None:
+        return []
+    history: list[float] = state["history"]
+    # A run may be extended, as long as the steps taken are the ones that the longer run would take.
+    if not torch.equal(state["rates"], step.rates[: len(state["rates"])].cpu()):
+        raise checkpoints.mismatch(f"other epochs ({len(history)} of them are done)")
+    try:
+        network.load_state_dict(state["network"])
+    except RuntimeError as error:
+        raise checkpoints.mismatch("another network") from error
+    for tensor, saved in zip(step.state(), state["optimiser"], strict=True):
+        tensor.copy_(saved)
+    torch.set_rng_state(state["random"])
+    if step.device.type == "cuda" and state["gpu_random"] is not None:
+        torch.cuda.set_rng_state(state["gpu_random"])
+    log.info("Resuming after epoch %d.", len(history))
+    return history
