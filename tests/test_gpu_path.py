@@ -1,0 +1,151 @@
+"""The GPU path: as much as a CPU can check, and the rest where there is a GPU."""
+
+import contextlib
+import functools
+import logging
+from unittest import mock
+
+import pytest
+import torch
+from conftest import TINY
+from sounds import scores_in
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from rotorear import device
+from rotorear.errors import RotorearError
+from rotorear.model import Conv, WaveNet
+from rotorear.training.capture import CapturedStep
+from rotorear.training.step import AdamStep
+
+CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+class RecordedGraph(TorchDispatchMode):
+    """A CUDA graph's semantics on the CPU: capture changes nothing and may not read values, and
+    replay repeats the recorded operations on the recorded tensors, without running any Python."""
+
+    def __init__(self):
+        super().__init__()
+        self.operations, self.undo = [], []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        assert function is not torch.ops.aten._local_scalar_dense.default, "waits for the device"
+        for parameter, value in zip(function._schema.arguments, args, strict=False):
+            if parameter.alias_info and parameter.alias_info.is_write:
+                self.undo += [(tensor, tensor.clone()) for tensor in tree_leaves(value)]
+        result = function(*args, **(kwargs or {}))
+        if not function.is_view:
+            self.operations.append((function, args, kwargs or {}, result))
+        return result
+
+    def __exit__(self, *exception):
+        super().__exit__(*exception)
+        for tensor, before in reversed(self.undo):
+            tensor.data.copy_(before)
+
+    @torch.no_grad()
+    def replay(self):
+        for function, args, kwargs, result in self.operations:
+            fresh = function(*args, **kwargs)
+            for old, new in zip(tree_leaves(result), tree_leaves(fresh), strict=True):
+                if old is not None and old is not new:
+                    old.data.copy_(new)
+
+
+def trained(wrap=lambda step: step, on=CPU, compiled_size=None):
+    """The weights after 14 steps of two batch sizes, under a falling learning rate."""
+    torch.manual_seed(0)
+    network = WaveNet(4, 20).to(on)
+
+    def loss(x):
+        return (network(x) - x[:, 15:]).square().mean()
+
+    step = AdamStep(
+        network, loss, torch.linspace(1e-3, 0, 14), bf16=False, compiled_size=compiled_size
+    )
+    run = wrap(step)
+    for size in (5, 2) * 7:
+        run(torch.randn(size, 20, 4).to(on))
+    assert step.taken == 14
+    return torch.cat([step.loss_sum[None], *(p.detach().flatten() for p in network.parameters())])
+
+
+def test_replaying_a_recorded_step_equals_running_it(monkeypatch):
+    graphs = []
+    monkeypatch.setattr(torch.cuda, "Stream", mock.Mock)
+    monkeypatch.setattr(torch.cuda, "current_stream", mock.Mock)
+    monkeypatch.setattr(torch.cuda, "stream", contextlib.nullcontext)
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", RecordedGraph)
+    monkeypatch.setattr(torch.cuda, "graph", lambda graph, stream: graphs.append(graph) or graph)
+    torch.testing.assert_close(trained(lambda step: CapturedStep(step, CPU)), trained())
+    assert len(graphs) == 2
+
+
+@pytest.mark.parametrize(("kernel", "dilation"), [(1, 1), (3, 1), (3, 4)])
+def test_the_gpus_convolution_equals_the_cpus(kernel, dilation):
+    conv, x = Conv(6, 5, kernel, dilation), torch.randn(3, 20, 6)
+    torch.testing.assert_close(conv.as_matmul(x), conv.as_convolution(x))
+
+
+def test_the_step_compiles_as_one_graph(monkeypatch):
+    monkeypatch.setattr(Conv, "as_convolution", Conv.as_matmul)
+    whole = functools.partial(torch.compile, backend="aot_eager", fullgraph=True)
+    monkeypatch.setattr(torch, "compile", whole)
+    with mock.patch.object(logging.getLogger("rotorear.training.step"), "warning") as warning:
+        torch.testing.assert_close(trained(compiled_size=5), trained())
+    warning.assert_not_called()
+
+
+def test_training_goes_on_when_the_compiler_fails(monkeypatch):
+    def broken(graph, inputs):
+        raise RuntimeError("no C compiler")
+
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=broken))
+    with mock.patch.object(logging.getLogger("rotorear.training.step"), "warning") as warning:
+        assert torch.equal(trained(compiled_size=5), trained())
+    warning.assert_called_once()
+
+
+def test_an_old_gpu_trains_in_fp32_and_uncompiled(monkeypatch):
+    monkeypatch.setattr(
+        torch.cuda, "is_bf16_supported", lambda including_emulation: including_emulation
+    )
+    assert not device.trains_in_bf16("auto", GPU)
+    with pytest.raises(RotorearError, match="no bf16"):
+        device.trains_in_bf16("bf16", GPU)
+    monkeypatch.setattr(device.importlib.util, "find_spec", lambda name: None)
+    assert not device.has_triton(GPU)
+
+
+def test_data_that_would_crowd_the_gpu_stays_on_the_host(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (1000, 1000))
+    assert device.allocate((200,), torch.float32, GPU).device == CPU
+
+
+@needs_gpu
+@pytest.mark.parametrize("compiled_size", [None, 5])
+def test_a_real_graph_trains_like_the_cpu(compiled_size):
+    captured = trained(lambda step: CapturedStep(step, GPU), GPU, compiled_size)
+    torch.testing.assert_close(captured.cpu(), trained(), rtol=1e-3, atol=1e-3)
+
+
+@needs_gpu
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("auto", 5e-2)])
+def test_a_gpu_run_scores_like_a_cpu_run(cli, data, precision, tolerance):
+    cli.ok("run", *TINY, "--epochs", 6, "--result-dir", "cpu")
+    cli.ok(
+        "run",
+        *TINY,
+        "--epochs",
+        6,
+        "--result-dir",
+        "gpu",
+        "--device",
+        "cuda",
+        "--precision",
+        precision,
+    )
+    expected = scores_in("cpu/test_score.csv")
+    assert scores_in("gpu/test_score.csv") == pytest.approx(expected, rel=tolerance)
