@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_leaves
 from rotorear import device
 from rotorear.errors import RotorearError
 from rotorear.model import Conv, WaveNet
+from rotorear.training import loop
 from rotorear.training.capture import CapturedStep
 from rotorear.training.step import AdamStep
 
@@ -72,15 +73,37 @@ def trained(wrap=lambda step: step, on=CPU, compiled_size=None):
     return torch.cat([step.loss_sum[None], *(p.detach().flatten() for p in network.parameters())])
 
 
-def test_replaying_a_recorded_step_equals_running_it(monkeypatch):
+@pytest.fixture
+def graphs(monkeypatch):
+    """Makes `CapturedStep` work on the CPU, and collects the graphs that it records."""
     graphs = []
     monkeypatch.setattr(torch.cuda, "Stream", mock.Mock)
     monkeypatch.setattr(torch.cuda, "current_stream", mock.Mock)
     monkeypatch.setattr(torch.cuda, "stream", contextlib.nullcontext)
     monkeypatch.setattr(torch.cuda, "CUDAGraph", RecordedGraph)
     monkeypatch.setattr(torch.cuda, "graph", lambda graph, stream: graphs.append(graph) or graph)
+    return graphs
+
+
+def test_replaying_a_recorded_step_equals_running_it(graphs):
     torch.testing.assert_close(trained(lambda step: CapturedStep(step, CPU)), trained())
     assert len(graphs) == 2
+
+
+def test_the_embedding_learns_from_a_replayed_step(graphs, cli, data, monkeypatch):
+    class Replayed(AdamStep):
+        def __init__(self, *args, **kwargs):
+            super().__init__(*args, **kwargs)
+            self.captured = CapturedStep(super().__call__, CPU)
+
+        def __call__(self, *batch):
+            self.captured(*batch)
+
+    monkeypatch.setattr(loop, "AdamStep", Replayed)
+    cli.ok("train", *TINY, "--detector", "embedding", "--epochs", 4)
+    history = torch.load("model/embedding/embedding.pth", weights_only=True)["history"]
+    assert len(graphs) == 1
+    assert history[-1] < 0.95 * history[0]
 
 
 @pytest.mark.parametrize(("kernel", "dilation"), [(1, 1), (3, 1), (3, 4)])
@@ -149,3 +172,11 @@ def test_a_gpu_run_scores_like_a_cpu_run(cli, data, precision, tolerance):
     )
     expected = scores_in("cpu/test_score.csv")
     assert scores_in("gpu/test_score.csv") == pytest.approx(expected, rel=tolerance)
+
+
+@needs_gpu
+def test_the_ensemble_trains_on_a_gpu_and_scores_alike_on_the_cpu(cli, data):
+    cli.ok("run", "--detector", "ensemble", "--epochs", 3, "--result-dir", "gpu")
+    cli.ok("test", "--detector", "ensemble", "--device", "cpu", "--result-dir", "cpu")
+    expected = scores_in("cpu/test_score.csv")
+    assert scores_in("gpu/test_score.csv") == pytest.approx(expected, rel=1e-3, abs=1e-2)

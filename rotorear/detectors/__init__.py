@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
 REGISTRY = {
     "wavenet": "rotorear.detectors.wavenet:WaveNetDetector",
+    "spectral": "rotorear.detectors.spectral:SpectralDetector",
+    "embedding": "rotorear.detectors.embedding:EmbeddingDetector",
+    "ensemble": "rotorear.detectors.ensemble:EnsembleDetector",
 }
 
 

@@ -32,12 +32,15 @@ def train(
     *,
     checkpoints: Checkpoints | None = None,
     schedule: Callable[[Tensor], Tensor] = torch.ones_like,
+    draws: int | None = None,
 ) -> list[float]:
     """Minimise `loss(*rows of data)` with Adam, and return each epoch's mean loss.
 
-    `schedule` maps the share of training done to a factor on the learning rate.
+    `schedule` maps the share of training done to a factor on the learning rate. An epoch is one
+    shuffled pass over the rows or, given `draws`, that many rows drawn at random.
     """
-    rows, size = len(data[0]), min(settings.batch_size, len(data[0]))
+    rows = draws or len(data[0])
+    size = min(settings.batch_size, rows)
     steps_per_epoch = math.ceil(rows / size)
     steps = settings.epochs * steps_per_epoch
     device = next(network.parameters()).device
@@ -57,7 +60,7 @@ def train(
     with progress("Training", steps - len(history) * steps_per_epoch, "step") as bar:
         for epoch in range(len(history) + 1, settings.epochs + 1):
             step.loss_sum.zero_()
-            order = _shuffle(rows)
+            order = torch.randint(len(data[0]), (rows,)) if draws else _shuffle(rows)
             for rows_of in zip(*(order.to(part.device).split(size) for part in data), strict=True):
                 run(*(part[index] for part, index in zip(data, rows_of, strict=True)))
                 bar.update()

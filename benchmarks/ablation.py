@@ -1,0 +1,47 @@
+"""Print the embedding detector's eval AUC with each part of its recipe left out."""
+
+from dataclasses import replace
+from statistics import fmean
+
+from sets import build_sets, make_parser, settings_for
+
+from rotorear.challenge.metric import drone_aucs
+from rotorear.challenge.results import make_split
+from rotorear.dataset import load_split
+from rotorear.detectors.embedding import EmbeddingDetector, Recipe
+from rotorear.device import choose_device
+
+WHOLE = Recipe()
+VARIANTS = {
+    "the whole recipe": WHOLE,
+    "no playback-speed classes": replace(WHOLE, speed_steps=(0,)),
+    "no label smoothing": replace(WHOLE, label_smoothing=0),
+    "no hidden bands": replace(WHOLE, masked=0),
+    "no blending": replace(WHOLE, blend=0),
+    "no speed jitter": replace(WHOLE, jitter=0),
+}
+
+
+def main() -> None:
+    arguments = make_parser(__doc__).parse_args()
+    sets = build_sets(arguments)
+    sets.pop("flights", None)  # too easy to tell the variants apart
+    for name, data in sets.items():
+        settings = settings_for(data, arguments.work, "embedding", 0)
+        train, held_out = load_split(settings, "train"), load_split(settings, "eval")
+        for variant, recipe in VARIANTS.items():
+            aucs = []
+            for repeat in range(arguments.seeds):
+                seeded = replace(settings, seed=settings.seed + repeat)
+                detector = EmbeddingDetector(seeded, choose_device(settings))
+                detector.recipe = recipe
+                detector.fit(train)
+                scores = dict(zip(held_out.fingerprints, detector.score(held_out), strict=True))
+                aucs.append(
+                    drone_aucs(make_split("eval", scores, None, data, None).clips).mean or 0
+                )
+            print(f"| {name} | {variant} | {fmean(aucs):.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,137 @@
+"""A detector that learns what to listen for, from healthy clips alone."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rotorear.detectors.calibrated import (
+    CalibratedDetector,
+    means_and_covariances,
+    split_groups,
+    whiteners,
+)
+from rotorear.lines import VIEWS, smoother
+from rotorear.training import Checkpoints, train
+
+_STEPS_PER_EPOCH = 20  # whatever the number of clips
+_WIDTH = 32
+_DIMENSIONS = 96
+_RIDGE = 1.0
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How training examples are made. benchmarks/ablation.py leaves out one part at a time."""
+
+    speed_steps: tuple[int, ...] = (0, 0, 0, -1, 1, -2, 2, -3, 3)  # drawn evenly; each is a class
+    speed_step: float = 0.03
+    jitter: float = 0.006  # of speed, within a class: no two flights are trimmed alike
+    blend: float = 0.5  # at most this much of another clip of the condition is mixed in
+    masked: float = 0.8  # how much of the spectrum may be hidden; 0 hides none
+    label_smoothing: float = 0.4
+
+
+class Encoder(nn.Module):
+    """(n, VIEWS, bands) of log power -> (n, dimensions), by convolutions along frequency."""
+
+    blur: Tensor
+
+    def __init__(self, bands: int) -> None:
+        super().__init__()
+        self.register_buffer("blur", smoother(bands, 16), persistent=False)
+        layers: list[nn.Module] = []
+        channels = VIEWS + 1
+        for width, kernel in ((_WIDTH, 7), (_WIDTH, 5), (2 * _WIDTH, 5), (2 * _WIDTH, 3)):
+            conv = nn.Conv1d(channels, width, kernel, stride=2, padding=kernel // 2, bias=False)
+            layers += [conv, nn.BatchNorm1d(width), nn.ReLU()]
+            channels, bands = width, (bands + 1) // 2
+        project = nn.Linear(channels * bands, _DIMENSIONS, bias=False)
+        self.layers = nn.Sequential(*layers, nn.Flatten(), project, nn.BatchNorm1d(_DIMENSIONS))
+
+    def forward(self, spectra: Tensor, visible: Tensor | float = 1.0) -> Tensor:
+        envelope = spectra @ self.blur
+        tilt = envelope[:, :1] - envelope[:, :1].mean(2, keepdim=True)
+        embedding: Tensor = self.layers(torch.cat([(spectra - envelope) * visible, 0.3 * tilt], 1))
+        return embedding
+
+
+class EmbeddingDetector(CalibratedDetector):
+    """Learns an embedding by self-supervision and scores by distance in it.
+
+    A small convolutional network over time-pooled spectra learns to name a healthy clip's drone
+    and direction, and which of seven playback speeds it is heard at. That makes it attend to where
+    the rotors' lines lie and ignore the background. Training clips are blended with others of
+    their condition and have random bands hidden. The score is the Mahalanobis distance of a clip's
+    unit-length embedding from the training clips of its drone and direction, in standard
+    deviations of those clips.
+    """
+
+    recipe = Recipe()
+    encoder: Encoder
+
+    def fit_statistics(
+        self, spectra: Tensor, groups: Tensor, checkpoints: Checkpoints | None
+    ) -> None:
+        self.encoder = Encoder(len(self.lines.hertz)).to(self.device)
+        self._train(spectra, groups, checkpoints)
+        with torch.no_grad():
+            embeddings = torch.cat([self._embed(batch) for batch in spectra.split(256)])
+        means, covariances = means_and_covariances(split_groups(embeddings, groups), _RIDGE)
+        weights = {f"encoder.{key}": tensor for key, tensor in self.encoder.state_dict().items()}
+        self.tensors = {"means": means, "whiteners": whiteners(covariances), **weights}
+
+    def statistics(self, spectra: Tensor, group: int) -> Tensor:
+        offsets = self._embed(spectra) - self.tensors["means"][group]
+        distances: Tensor = (offsets @ self.tensors["whiteners"][group]).norm(dim=1, keepdim=True)
+        return distances
+
+    def adopt(self, tensors: dict[str, Tensor]) -> None:
+        super().adopt(tensors)
+        self.encoder = Encoder(len(self.lines.hertz)).to(self.device).eval()
+        self.encoder.load_state_dict(
+            {key: tensors[f"encoder.{key}"] for key in self.encoder.state_dict()}
+        )
+
+    def _embed(self, spectra: Tensor) -> Tensor:
+        return F.normalize(self.encoder(self.lines.at_speed(spectra)))
+
+    def _train(self, spectra: Tensor, groups: Tensor, checkpoints: Checkpoints | None) -> None:
+        recipe, device = self.recipe, self.device
+        steps = torch.tensor(recipe.speed_steps, device=device)
+        speeds, speed_class = steps.unique(return_inverse=True)
+        counts = torch.bincount(groups)
+        by_group, starts = groups.argsort(stable=True), counts.cumsum(0) - counts
+        head = nn.Sequential(nn.ReLU(), nn.Linear(_DIMENSIONS, len(counts) * len(speeds))).to(
+            device
+        )
+
+        def loss(rows: Tensor) -> Tensor:
+            n, group = len(rows), groups[rows]
+            pick, share, stretch, cover = torch.rand(4, n, 1, device=device)
+            partners = by_group[starts[group] + (pick[:, 0] * counts[group]).long() % counts[group]]
+            blended = spectra[rows].lerp(spectra[partners], recipe.blend * share[:, None].square())
+            drawn = torch.randint(len(steps), (n,), device=device)
+            change = steps[drawn, None] * recipe.speed_step * (0.8 + 0.4 * stretch)
+            speed = (change + recipe.jitter * torch.randn(n, 1, device=device)).exp()
+            played = self.lines.at_speed(blended, speed)
+            hills = F.interpolate(
+                torch.randn(n, 1, 24, device=device), played.shape[2], mode="linear"
+            )
+            visible = hills.sigmoid() >= 0.6 * recipe.masked * cover[:, None]
+            classes = group * len(speeds) + speed_class[drawn]
+            logits = head(self.encoder(played, visible))
+            return F.cross_entropy(logits, classes, label_smoothing=recipe.label_smoothing)
+
+        # The network is too small to gain from bf16 or a compiler, and batch norm needs two rows.
+        size = max(2, self.settings.batch_size)
+        self.history = train(
+            nn.ModuleList([self.encoder, head]),
+            loss,
+            [torch.arange(len(spectra), device=device)],
+            replace(self.settings, precision="fp32", compile="off", batch_size=size),
+            checkpoints=checkpoints,
+            schedule=lambda done: 3 * torch.minimum(10 * done + 0.01, (1 - done) / 0.9),
+            draws=_STEPS_PER_EPOCH * size,
+        )

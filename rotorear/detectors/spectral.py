@@ -1,0 +1,97 @@
+"""A detector with no network."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from rotorear.detectors.calibrated import (
+    CalibratedDetector,
+    means_and_covariances,
+    split_groups,
+    whiteners,
+)
+from rotorear.lines import COARSE, FINE, smoother
+from rotorear.training import Checkpoints
+
+_RIDGE = 2.0
+_SPEED_CHANGES = (-0.08, -0.06, -0.04, -0.02, 0.02, 0.04, 0.06, 0.08)
+_LINE_WIDTH = 4  # bands that move together when one rotor changes speed
+_SHAFT_RANGE = 0.15  # around half the strongest line: where a rotor's shaft speed is sought
+_ODD_ORDERS = (1, 3, 5, 7, 9, 11, 13)
+_BLADE_PASS_BELOW_HZ = 1000
+_MAX_DEVIATION = 4.0  # one loud line of the background must not pass for a whole comb
+
+
+class SpectralDetector(CalibratedDetector):
+    """Compares a clip's rotor lines with the healthy pattern of its drone and direction.
+
+    Spectra are pooled over time at two resolutions and their smooth envelope is removed. The first
+    statistic is the angle between a clip and the healthy mean, after whitening by the healthy
+    covariance and weighting towards what a change of rotor speed would move. The second is the
+    strongest comb of odd shaft orders, which an unbalanced propeller adds. The score is their
+    mean, each in standard deviations of the training clips.
+    """
+
+    def fit_statistics(
+        self, spectra: Tensor, groups: Tensor, checkpoints: Checkpoints | None
+    ) -> None:
+        parts = split_groups(self.lines.at_speed(spectra), groups)
+        templates = torch.stack([part.mean(0) for part in split_groups(spectra, groups)])
+        speeds = torch.tensor(_SPEED_CHANGES).exp().tolist()
+        moved = torch.stack([self.lines.at_speed(templates, speed) for speed in speeds], dim=1)
+        changes = self.lines.prominence(moved - self.lines.at_speed(templates)[:, None])
+        patterns, projections = [], []
+        for view in (FINE, COARSE):
+            lines = [self.lines.prominence(part[:, view]) for part in parts]
+            means, covariances = means_and_covariances(lines, _RIDGE)
+            patterns.append(means)
+            projections.append(_towards(changes[:, :, view], whiteners(covariances)))
+        floors, spreads = means_and_covariances([self._above_floor(part) for part in parts], 0)
+        self.tensors = {
+            "patterns": torch.stack(patterns, dim=1),  # (group, view, band)
+            "projections": torch.stack(projections, dim=1),  # (group, view, band, band)
+            "line_means": floors,
+            "line_spreads": spreads.diagonal(0, 1, 2).sqrt(),
+            "combs": torch.stack([self._combs(mean) for mean in floors]),
+        }
+
+    def statistics(self, spectra: Tensor, group: int) -> Tensor:
+        fitted = {key: tensor[group] for key, tensor in self.tensors.items()}
+        spectra = self.lines.at_speed(spectra)
+        lines = torch.cat(
+            [fitted["patterns"][None], self.lines.prominence(spectra[:, [FINE, COARSE]])]
+        )
+        projected = torch.einsum("nvb,vbk->nvk", lines, fitted["projections"])
+        directions = F.normalize(projected.flatten(1))
+        angle = (directions[1:] - directions[0]).norm(dim=1)
+        deviations = (self._above_floor(spectra) - fitted["line_means"]) / fitted["line_spreads"]
+        imbalance = (deviations.clamp(-_MAX_DEVIATION, _MAX_DEVIATION) @ fitted["combs"]).amax(1)
+        return torch.stack([angle, imbalance], dim=1)
+
+    def _above_floor(self, spectra: Tensor) -> Tensor:
+        return self.lines.above_floor(spectra[:, [FINE, COARSE]].mean(1))
+
+    def _combs(self, healthy: Tensor) -> Tensor:
+        """(band, candidate): sums the odd orders of each shaft speed of a two-bladed rotor."""
+        hertz = self.lines.hertz
+        blade_pass = hertz[(healthy * (hertz < _BLADE_PASS_BELOW_HZ)).argmax()]
+        changes = torch.linspace(-_SHAFT_RANGE, _SHAFT_RANGE, 101, device=self.device)
+        orders = torch.tensor(_ODD_ORDERS, device=self.device)
+        teeth = self.lines.band_of(blade_pass / 2 * changes.exp()[:, None] * orders)
+        bands = torch.arange(len(hertz), device=self.device)[:, None, None]
+        return (1 - (bands - teeth).abs()).clamp(min=0).sum(2)
+
+
+def _towards(changes: Tensor, whitening: Tensor) -> Tensor:
+    """Whitening that keeps only the directions in which these changes stand out from the noise.
+
+    With the changes as a Gaussian alternative, this is the likelihood ratio's own weighting.
+    Without it, hundreds of bands that hold nothing but background drown the few that matter.
+    """
+    together = smoother(changes.shape[-1], _LINE_WIDTH).to(changes.device)
+    together = together / together.diagonal()
+    alternative = changes.mT @ changes / changes.shape[1] * together
+    strengths, directions = torch.linalg.eigh(whitening.mT @ alternative @ whitening)
+    strengths = strengths.clamp(min=0)
+    weighted: Tensor = whitening @ directions * (strengths / (1 + strengths)).sqrt()[:, None]
+    return weighted
