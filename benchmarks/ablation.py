@@ -38,7 +38,8 @@ def main() -> None:
                 detector.fit(train)
                 scores = dict(zip(held_out.fingerprints, detector.score(held_out), strict=True))
                 aucs.append(
-                    drone_aucs(make_split("eval", scores, None, data, None).clips).mean or 0
+                    drone_aucs(make_split("eval", scores, settings.eval_dir, data, None).clips).mean
+                    or 0
                 )
             print(f"| {name} | {variant} | {fmean(aucs):.2f} |", flush=True)
 

@@ -85,6 +85,11 @@ class Clips:
         return {decoded.clip.name: decoded.fingerprint for decoded in self._decoded}
 
     @property
+    def digest(self) -> str:
+        """One digest of all the names and sounds."""
+        return hashlib.sha256(repr(self.fingerprints).encode()).hexdigest()
+
+    @property
     def owners(self) -> NDArray[np.int64]:
         """For each window, the index of its clip."""
         return np.repeat(np.arange(len(self)), [decoded.windows for decoded in self._decoded])

@@ -99,7 +99,11 @@ class LineSpectra(nn.Module):
         return spectra - spectra @ self._blur
 
     def above_floor(self, spectra: Tensor) -> Tensor:
-        """Like `prominence`, but strong lines do not lift the floor that they are measured from."""
+        """(n, bands): how far the lines of `at_speed` spectra stand above the noise floor.
+
+        Unlike in `prominence`, strong lines do not lift the floor that they are measured from.
+        """
+        spectra = spectra[:, [FINE, COARSE]].mean(1)
         floor = spectra @ self._blur
         for _ in range(3):
             floor = torch.minimum(spectra, floor + 0.2) @ self._blur

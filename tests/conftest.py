@@ -1,5 +1,7 @@
+import os
 import shutil
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -9,6 +11,8 @@ from rotorear.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+ROOT = Path(__file__).parents[1]
 
 # A network of 16 mel bands trains in a blink and takes the same code paths.
 TINY = ("--n-mels", 16, "--epochs", 2, "--batch-size", 8, "--device", "cpu")
@@ -71,3 +75,49 @@ def model(finished_run, data, tmp_path):
     """./data, and a model trained on it at the default place."""
     shutil.copytree(finished_run / "model", tmp_path / "model")
     return tmp_path / "model/baseline/baseline.pth"
+
+
+@pytest.fixture
+def browse():
+    """Opens a page offline in Chromium. It must load cleanly, and fit a phone as well."""
+    chromium = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
+    if chromium is None and not os.environ.get("CI"):
+        pytest.skip("needs chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    def open_page(path):
+        problems, address = [], Path(path).resolve().as_uri()
+        page = browser.new_page(offline=True, viewport={"width": 390, "height": 800})
+        page.on("console", lambda message: problems.append(message.text))
+        page.on(
+            "request",
+            lambda r: r.url == address or r.url.startswith("data:") or problems.append(r.url),
+        )
+        page.goto(address)
+        assert problems == []
+        assert page.evaluate(
+            "document.images.length && [...document.images].every(i => i.naturalWidth)"
+        )
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        return page
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        yield open_page
+        browser.close()
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """A copy of the repository's code, for a user to edit."""
+    copy = tmp_path / "checkout"
+    shutil.copytree(ROOT / "rotorear", copy / "rotorear")
+    for path in [*ROOT.glob("*.py"), ROOT / "config.yaml"]:
+        shutil.copy(path, copy)
+    return copy
+
+
+def edit(path, old, new):
+    source = path.read_text("utf-8")
+    assert old in source
+    path.write_text(source.replace(old, new, 1), "utf-8")

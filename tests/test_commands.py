@@ -12,12 +12,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import TINY
+from conftest import ROOT, TINY, edit
 from sounds import hum, scores_in, write
 
 from rotorear import files
 
-ROOT = Path(__file__).parents[1]
 RESULTS = Path("results/baseline")
 NORMAL = "eval_A_Back_normal_000000"
 
@@ -46,14 +45,9 @@ def test_the_three_scripts_do_what_run_does_from_any_directory(cli, data, finish
         assert names == [path.stem for path in sorted((data / split).iterdir())]
 
 
-def test_an_edit_to_model_py_is_what_trains(cli, data, tmp_path):
-    copy = tmp_path / "checkout"
-    shutil.copytree(ROOT / "rotorear", copy / "rotorear")
-    for name in ("train.py", "dataset.py", "config.yaml"):
-        shutil.copy(ROOT / name, copy)
-    source = (ROOT / "model.py").read_text(encoding="utf-8")
-    (copy / "model.py").write_text(source.replace("blocks: int = 3", "blocks: int = 2"), "utf-8")
-    script("train.py", *TINY, root=copy)
+def test_an_edit_to_model_py_is_what_trains(cli, data, checkout):
+    edit(checkout / "model.py", "blocks: int = 3", "blocks: int = 2")
+    script("train.py", *TINY, root=checkout)
     state = torch.load("model/baseline/baseline.pth", weights_only=True)["state"]
     assert {key.split(".")[1] for key in state if key.startswith("blocks")} == {"0", "1"}
     assert "model.py" in cli.refuses("eval")

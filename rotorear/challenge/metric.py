@@ -3,8 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from rotorear.auc import roc_auc
+
+Figure = TypeVar("Figure", float, "NDArray[np.float64]")
 
 WEIGHTS = {"eval": 0.3, "test": 0.7}
 UNSEEN_FAULTS = frozenset({"MF4", "PC4"})  # the organisers keep these out of eval
@@ -60,5 +66,9 @@ def seen_and_unseen(clips: Sequence[Scored]) -> dict[str, Aucs]:
     return {name: drone_aucs(own) for name, own in groups.items() if any(c.faulty for c in own)}
 
 
-def final_score(eval_auc: float, test_auc: float) -> float:
+def final_score(eval_auc: Figure, test_auc: Figure) -> Figure:
     return WEIGHTS["eval"] * eval_auc + WEIGHTS["test"] * test_auc
+
+
+def percent(figure: float | None) -> str:
+    return "undefined" if figure is None else f"{figure:.2f}"

@@ -58,12 +58,10 @@ def record_origin(root: Path, origins: dict[str, Origin]) -> None:
     write_json(root / _ORIGIN_FILE, read_json(root / _ORIGIN_FILE) | origins)
 
 
-def origin_of(split: str, conditions: Iterable[tuple[str, str]], folder: Path | None) -> Origin:
+def origin_of(split: str, conditions: Iterable[tuple[str, str]], folder: Path) -> Origin:
     """Where the clips of a split came from, given each one's drone and direction."""
-    recorded = None
-    if folder:
-        folder = folder.resolve()
-        recorded = read_json(folder.parent / _ORIGIN_FILE).get(folder.name)
+    folder = folder.resolve()
+    recorded = read_json(folder.parent / _ORIGIN_FILE).get(folder.name)
     if recorded == "simulated":
         return "simulated"
     size = NORMAL_CLIPS[split] + CLIPS_PER_FAULT * len(FAULTS[split])

@@ -89,6 +89,7 @@ def _score(detector: Detector, clips: dict[str, Clips], test: TestLabels | None)
                 "model": str(settings.model_file.absolute()),
                 "model_sha256": model,
                 "csv_sha256": file_digest(path),
+                "clips_sha256": clips[split].digest,
                 "folder": str(settings.folder(split).absolute()),
                 "labels": labels and str(labels.absolute()),
                 "skipped": len(clips[split].skipped),

@@ -25,7 +25,7 @@ from rotorear.challenge.scorefiles import (
 from rotorear.config import Settings
 from rotorear.dataset import list_split, name_key, parse_names
 from rotorear.errors import RotorearError, listing
-from rotorear.files import read_json
+from rotorear.files import file_digest, read_json
 
 METRICS_FILE = "metrics.json"
 
@@ -38,7 +38,7 @@ class Split:
     scores: Mapping[str, float]
     clips: list[Scored]
     origin: Origin
-    folder: Path | None
+    folder: Path  # of the clips, though it may not exist
     unlabelled: str = ""
 
 
@@ -48,6 +48,8 @@ class Result:
     splits: dict[str, Split] = field(default_factory=dict)
     absent: dict[str, str] = field(default_factory=dict)  # why a split is not there
     notes: list[str] = field(default_factory=list)
+    sources: dict[str, Any] = field(default_factory=dict)  # the records that match their files
+    training_loss: list[float] = field(default_factory=list)
 
     @property
     def origin(self) -> Origin:
@@ -108,7 +110,7 @@ def labels_for(names: list[str], test_dir: Path, chosen: Path | None) -> TestLab
 def make_split(
     name: str,
     scores: Mapping[str, float],
-    folder: Path | None,
+    folder: Path,
     source: Path,
     test: TestLabels | None,
 ) -> Split:
@@ -149,6 +151,8 @@ def read_result(result_dir: Path, settings: Settings) -> Result:
         chosen = f"{name}_dir" in settings.chosen
         if not chosen and "folder" in source:
             folder = Path(source["folder"])
+        if source.get("csv_sha256") == file_digest(path):
+            result.sources[name] = source
         checked = chosen or folder.is_dir()
         if checked:
             check_same_clips(path, scores, [clip.name for clip in list_split(folder, name)], folder)
@@ -163,6 +167,8 @@ def read_result(result_dir: Path, settings: Settings) -> Result:
         if not checked:
             result.notes.append(f"{path} was not checked for missing clips: give --{name}-dir.")
         result.splits[name] = make_split(name, scores, folder, path, test)
-    if len({source["model_sha256"] for source in sources.values()}) > 1:
+    if len({source["model_sha256"] for source in result.sources.values()}) > 1:
         result.notes.append(f"{METRICS_FILE} says that the two files are from different models.")
+    elif result.sources:
+        result.training_loss = read_json(result_dir / METRICS_FILE)["training_loss"]
     return result

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from rotorear import __version__
-from rotorear.cli import challenge, data
+from rotorear.cli import challenge, data, demo, entry
 from rotorear.errors import RotorearError
 
 EXIT_ERROR = 2
@@ -20,10 +20,12 @@ COMMANDS: dict[str, Callable[[argparse.ArgumentParser], None]] = {
     "test": challenge.test,
     "run": challenge.run,
     "score": challenge.score,
+    "report": entry.report,
+    "submit": entry.submit,
     "export": challenge.export,
     "download": data.download,
     "simulate": data.simulate,
-    "demo": data.demo,
+    "demo": demo.demo,
 }
 
 

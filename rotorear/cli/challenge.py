@@ -5,7 +5,6 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from rotorear.cli.flags import add_settings, settings_from
-from rotorear.cli.printing import print_result
 
 DATA_KEYS = ("eval_dir", "test_dir", "test_labels")
 
@@ -14,6 +13,7 @@ def _pipeline(parser: ArgumentParser, *, train: bool, splits: list[str]) -> None
     def action(arguments: Namespace) -> None:
         settings = settings_from(arguments)
         from rotorear.challenge import pipeline
+        from rotorear.cli.printing import print_result
 
         result = pipeline.run(settings, train=train, splits=splits)
         if splits:
@@ -48,6 +48,7 @@ def score(parser: ArgumentParser) -> None:
 
     def action(arguments: Namespace) -> None:
         from rotorear.challenge.results import read_result
+        from rotorear.cli.printing import print_result
 
         result = read_result(arguments.folder, settings_from(arguments))
         if arguments.json:

@@ -1,21 +1,13 @@
 """Figures as text for a terminal."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING
 
+from rotorear.challenge.metric import percent
 from rotorear.challenge.official import BASELINE, ORIGIN_NOTES
-
-if TYPE_CHECKING:
-    from rotorear.challenge.results import Result
+from rotorear.challenge.results import Result
 
 _TITLES = {"test_seen": "  seen faults (1-3)", "test_unseen": "  unseen faults (4)"}
-
-
-def percent(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.2f}"
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

@@ -1,6 +1,6 @@
 """The one interface of all detectors."""
 
-import hashlib
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from rotorear.clips import Clips, Condition
 from rotorear.config import FEATURE_KEYS, Settings
@@ -47,6 +47,16 @@ class Detector(ABC):
     def restore(self, state: dict[str, Any]) -> None:
         """The inverse of `state`."""
 
+    @classmethod
+    def method(cls) -> str:
+        """How the detector works, for a technical report: by default, the class's docstring."""
+        return inspect.cleandoc(cls.__doc__ or "")
+
+    def networks(self) -> list[nn.Module]:
+        """The trained networks, for describing the detector."""
+        modules = [value for value in vars(self).values() if isinstance(value, nn.Module)]
+        return [module for module in modules if list(module.parameters())]
+
     def fit(self, clips: Clips, checkpoint_stem: Path | None = None) -> None:
         """Learn from healthy clips. Given a stem, training is checkpointed in files named so."""
         self._check_rate(clips)
@@ -55,7 +65,7 @@ class Detector(ABC):
         if checkpoint_stem:
             keys = ("detector", "batch_size", "lr", "seed", *FEATURE_KEYS)
             run = {key: getattr(self.settings, key) for key in keys}
-            run["clips"] = hashlib.sha256(repr(self.trained_on).encode()).hexdigest()
+            run["clips"] = clips.digest
             checkpoints = Checkpoints(checkpoint_stem, run, self.settings.resume)
         torch.manual_seed(self.settings.seed)
         self.learn(clips, checkpoints)

@@ -1,7 +1,7 @@
 """Our best detector."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rotorear.config import Settings
 from rotorear.detectors.calibrated import CalibratedDetector
@@ -19,6 +19,11 @@ class EnsembleDetector(CalibratedDetector):
     each counts in standard deviations of the training clips of the drone and direction, so no
     weight is fitted to anything but those clips.
     """
+
+    @classmethod
+    def method(cls) -> str:
+        members = (EmbeddingDetector, SpectralDetector)
+        return "\n\n".join([super().method(), *(member.method() for member in members)])
 
     def __init__(self, settings: Settings, device: torch.device) -> None:
         super().__init__(settings, device)
@@ -41,6 +46,9 @@ class EnsembleDetector(CalibratedDetector):
 
     def statistics(self, spectra: Tensor, group: int) -> Tensor:
         return torch.cat([member.statistics(spectra, group) for member in self.members.values()], 1)
+
+    def networks(self) -> list[nn.Module]:
+        return [network for member in self.members.values() for network in member.networks()]
 
     def adopt(self, tensors: dict[str, Tensor]) -> None:
         super().adopt(tensors)

@@ -46,7 +46,7 @@ class SpectralDetector(CalibratedDetector):
             means, covariances = means_and_covariances(lines, _RIDGE)
             patterns.append(means)
             projections.append(_towards(changes[:, :, view], whiteners(covariances)))
-        floors, spreads = means_and_covariances([self._above_floor(part) for part in parts], 0)
+        floors, spreads = means_and_covariances([self.lines.above_floor(part) for part in parts], 0)
         self.tensors = {
             "patterns": torch.stack(patterns, dim=1),  # (group, view, band)
             "projections": torch.stack(projections, dim=1),  # (group, view, band, band)
@@ -64,12 +64,11 @@ class SpectralDetector(CalibratedDetector):
         projected = torch.einsum("nvb,vbk->nvk", lines, fitted["projections"])
         directions = F.normalize(projected.flatten(1))
         angle = (directions[1:] - directions[0]).norm(dim=1)
-        deviations = (self._above_floor(spectra) - fitted["line_means"]) / fitted["line_spreads"]
+        deviations = (self.lines.above_floor(spectra) - fitted["line_means"]) / fitted[
+            "line_spreads"
+        ]
         imbalance = (deviations.clamp(-_MAX_DEVIATION, _MAX_DEVIATION) @ fitted["combs"]).amax(1)
         return torch.stack([angle, imbalance], dim=1)
-
-    def _above_floor(self, spectra: Tensor) -> Tensor:
-        return self.lines.above_floor(spectra[:, [FINE, COARSE]].mean(1))
 
     def _combs(self, healthy: Tensor) -> Tensor:
         """(band, candidate): sums the odd orders of each shaft speed of a two-bladed rotor."""

@@ -16,6 +16,12 @@ from rotorear.training import Checkpoints, train
 
 
 class WaveNetDetector(Detector):
+    """Predicts a clip's log-mel frames from the frames before them, with a WaveNet.
+
+    The network is trained on healthy clips to minimise the mean squared error of its prediction.
+    That same error, in dB², is a clip's score.
+    """
+
     network: WaveNet
 
     def __init__(self, settings: Settings, device: torch.device) -> None:

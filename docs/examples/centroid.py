@@ -1,0 +1,30 @@
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from rotorear.clips import Clips, Condition
+from rotorear.detectors.base import Detector
+from rotorear.lines import FINE, LineSpectra
+from rotorear.training import Checkpoints
+
+
+class CentroidDetector(Detector):
+    """Scores a clip by the distance of its line spectrum from the mean of the training clips."""
+
+    def features(self, audio: Tensor) -> Tensor:
+        lines = LineSpectra(self.settings.sr).to(self.device)
+        return lines.prominence(lines.at_speed(lines(audio)))[:, FINE]
+
+    def learn(self, clips: Clips, checkpoints: Checkpoints | None) -> None:
+        features = self.map_windows(lambda audio, _: self.features(audio), clips, "Features")
+        self.centre = features.mean(0).to(self.device)
+
+    def score_windows(self, audio: Tensor, conditions: Sequence[Condition]) -> Tensor:
+        return (self.features(audio) - self.centre).square().mean(1)
+
+    def state(self) -> dict[str, Any]:
+        return {"centre": self.centre.cpu()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.centre = state["centre"].to(self.device)

@@ -1,0 +1,45 @@
+"""The commands that turn score files into a finished entry."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from rotorear.cli.challenge import DATA_KEYS
+from rotorear.cli.flags import add_settings, settings_from
+from rotorear.config import FEATURE_KEYS
+
+
+def report(parser: ArgumentParser) -> None:
+    """Write one HTML page on a result folder, or comparing several."""
+
+    def action(arguments: Namespace) -> None:
+        from rotorear.challenge.results import read_result
+        from rotorear.report.challenge import write_report
+
+        settings = settings_from(arguments)
+        out = arguments.out or arguments.folders[0] / "report.html"
+        write_report([read_result(folder, settings) for folder in arguments.folders], out)
+        print(f"Wrote {out}.")
+
+    parser.add_argument("folders", metavar="RESULT_DIR", type=Path, nargs="+")
+    parser.add_argument(
+        "--out", metavar="FILE", type=Path, help="[report.html in the first folder]"
+    )
+    add_settings(parser, DATA_KEYS)
+    parser.set_defaults(action=action)
+
+
+def submit(parser: ArgumentParser) -> None:
+    """Build a submission, and prove that its zip regenerates the score files."""
+
+    def action(arguments: Namespace) -> None:
+        from rotorear.submission import submit
+
+        settings = settings_from(arguments)
+        out = arguments.out or Path("submission", settings.result_dir.resolve().name)
+        for line in submit(settings, out):
+            print(line)
+
+    parser.add_argument("--out", metavar="DIR", type=Path, help="a new folder [submission/{name}]")
+    places = ("result_dir", "model_dir", "model_path")
+    add_settings(parser, ["detector", *DATA_KEYS, *places, "device", "gpu", *FEATURE_KEYS])
+    parser.set_defaults(action=action)

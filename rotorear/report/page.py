@@ -1,0 +1,27 @@
+"""Self-contained HTML: everything is inline, and all text is escaped."""
+
+import base64
+from typing import Any
+
+import jinja2
+
+from rotorear import __version__
+from rotorear.challenge.metric import percent
+
+
+def data_uri(content: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def render(template: str, **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("rotorear.report"),
+        autoescape=jinja2.select_autoescape(["html"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["percent"] = percent
+    text = environment.get_template(template).render(version=__version__, **values)
+    return text.encode(errors="replace").decode()  # a file name need not be valid Unicode
