@@ -17,7 +17,6 @@ VARIANTS = {
     "no playback-speed classes": replace(WHOLE, speed_steps=(0,)),
     "no label smoothing": replace(WHOLE, label_smoothing=0),
     "no hidden bands": replace(WHOLE, masked=0),
-    "no blending": replace(WHOLE, blend=0),
     "no speed jitter": replace(WHOLE, jitter=0),
 }
 

@@ -36,6 +36,4 @@ def build_sets(arguments: argparse.Namespace) -> dict[str, Path]:
 def settings_for(data: Path, out: Path, detector: str, repeat: int) -> Settings:
     folders = {f"{split}_dir": data / split for split in ("train", "eval", "test")}
     seed = FIRST_SEED + repeat
-    return load_settings(
-        None, **folders, model_dir=out, result_dir=out, detector=detector, seed=seed
-    )
+    return load_settings(**folders, model_dir=out, result_dir=out, detector=detector, seed=seed)

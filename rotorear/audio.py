@@ -1,5 +1,7 @@
 """Finding, decoding and windowing audio, in constant memory."""
 
+import contextlib
+import itertools
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,7 +11,7 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
-from rotorear.errors import UnusableAudioError
+from rotorear.errors import RotorearError, UnusableAudioError
 
 Samples = NDArray[np.float32]
 
@@ -41,6 +43,18 @@ class Recording:
 Source = Path | Recording
 
 
+def rebatch(blocks: Iterable[Samples], size: int) -> Iterator[Samples]:
+    """The rows of consecutive arrays, as arrays of at most `size` rows."""
+    rows: list[Samples] = []
+    for block in blocks:
+        rows.extend(block)
+        while len(rows) >= size:
+            yield np.stack(rows[:size])
+            del rows[:size]
+    if rows:
+        yield np.stack(rows)
+
+
 def is_clutter(name: str) -> bool:
     """Whether a file or folder is one that operating systems leave lying about."""
     return name.startswith(".") or name == "__MACOSX"
@@ -57,6 +71,27 @@ def find_audio(folder: Path) -> list[Path]:
             if not is_clutter(name) and os.path.splitext(name)[1].lower() in EXTENSIONS
         ]
     return [Path(path) for path in sorted(found)]
+
+
+def expand(paths: Iterable[Path]) -> list[Path]:
+    """Files as they are and folders as the audio files in them, each file once."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        inside = find_audio(path) if path.is_dir() else [path]
+        if not inside:
+            raise RotorearError(f"{path} has no audio files.")
+        for file in inside:
+            found.setdefault(file.resolve(), file)
+    return list(found.values())
+
+
+def lowest_rate(sources: Iterable[Source]) -> int:
+    """The lowest sample rate among the sources that can be read."""
+    rates = [RATES[-1]]
+    for source in sources:
+        with contextlib.suppress(UnusableAudioError):
+            rates += [rate for _, rate in itertools.islice(read_blocks(source), 1)]
+    return min(rates)
 
 
 def read_blocks(source: Source) -> Iterator[tuple[Samples, int]]:
@@ -85,15 +120,17 @@ def to_mono(blocks: Iterable[tuple[Samples, int]], rate: int) -> Iterator[Sample
         yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
 
 
-def read_windows(source: Source, rate: int, window: int) -> Iterator[Samples]:
-    """Arrays of (n, window) samples that cover a recording.
+def read_windows(
+    source: Source, rate: int, window: int, blocks: Iterable[tuple[Samples, int]] | None = None
+) -> Iterator[Samples]:
+    """Arrays of (n, window) samples that cover a recording, or its `blocks` if they are given.
 
     Windows follow one another, and the last one ends where the recording does. A recording of
     half a window or more is padded with its mirror image; a shorter or a silent one is refused.
     """
     pending = latest = np.empty(0, np.float32)
     swing = 0.0
-    for block in to_mono(read_blocks(source), rate):
+    for block in to_mono(blocks or read_blocks(source), rate):
         pending = np.concatenate([pending, block]) if len(pending) else block
         swing = max(swing, float(np.ptp(pending))) if len(pending) else swing
         if whole := len(pending) // window * window:

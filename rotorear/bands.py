@@ -11,7 +11,7 @@ from rotorear.lines import LineSpectra
 
 Profile = NDArray[np.float32]
 
-_DB_PER_LOG = 4.343
+DB_PER_LOG = 4.343
 _SPREAD_FLOOR_DB = 0.5
 _NOTABLE = 2.5  # healthy standard deviations
 _EDGE = 1.5  # a band reaches as far as its deviation stays above this
@@ -33,7 +33,7 @@ class Band:
 def profiles(lines: LineSpectra, spectra: Tensor) -> Profile:
     """(n, bands): each window's lines in dB above its own noise floor, whatever its gain."""
     above = lines.above_floor(lines.at_speed(spectra))
-    return np.asarray(_DB_PER_LOG * above.cpu().numpy())
+    return np.asarray(DB_PER_LOG * above.cpu().numpy())
 
 
 @dataclass(frozen=True)

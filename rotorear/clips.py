@@ -1,6 +1,7 @@
 """A checked set of clips: what every detector is fitted on and scores."""
 
 import hashlib
+import itertools
 import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rotorear.audio import Samples, Source, read_windows
+from rotorear.audio import Samples, Source, read_windows, rebatch
 from rotorear.config import WINDOW_SECONDS
 from rotorear.errors import RotorearError, UnusableAudioError, listing
 from rotorear.progress import progress
@@ -30,6 +31,8 @@ class Condition(NamedTuple):
 
 @dataclass(frozen=True)
 class Clip:
+    """Audio with a name and, where they are known, its drone and direction."""
+
     name: str
     source: Source
     drone: str = ""
@@ -37,7 +40,7 @@ class Clip:
 
     @property
     def condition(self) -> Condition:
-        return Condition(self.drone, self.direction)
+        return Condition(self.drone.upper(), self.direction.casefold())
 
 
 class _Decoded(NamedTuple):
@@ -45,6 +48,16 @@ class _Decoded(NamedTuple):
     windows: int
     fingerprint: str
     audio: Samples | None
+
+
+def handle_unusable(errors: Sequence[UnusableAudioError], total: int, skip: bool) -> None:
+    """Stop with a list of the unusable files or, if they may be skipped, only list them."""
+    summary, others = f"{len(errors)} of {total} files are unusable", len(errors) < total
+    if errors and not (skip and others):
+        advice = ". Replace them, or leave them out with --skip-bad" * others
+        raise RotorearError(f"{summary}{advice}:{listing(errors, 50)}")
+    if errors:
+        log.warning("%s and are left out:%s", summary, listing(errors, None))
 
 
 class Clips:
@@ -64,12 +77,7 @@ class Clips:
                 continue
             room -= 0 if outcome.audio is None else outcome.audio.nbytes
             self._decoded.append(outcome if room >= 0 else outcome._replace(audio=None))
-        if self.skipped:
-            summary = f"{len(self.skipped)} of {len(clips)} files are unusable"
-            if not skip_bad or not self._decoded:
-                advice = ". Replace them, or leave them out with --skip-bad" * bool(self._decoded)
-                raise RotorearError(f"{summary}{advice}:{listing(self.skipped, 50)}")
-            log.warning("%s and are left out:%s", summary, listing(self.skipped, None))
+        handle_unusable(self.skipped, len(clips), skip_bad)
         if not self._decoded:
             raise RotorearError("There are no clips.")
 
@@ -82,7 +90,10 @@ class Clips:
     @property
     def fingerprints(self) -> dict[str, str]:
         """A digest of each clip's sound, which a new name or a lossless container leaves alone."""
-        return {decoded.clip.name: decoded.fingerprint for decoded in self._decoded}
+        found: dict[str, str] = {}
+        for number, (clip, _, fingerprint, _) in enumerate(self._decoded):
+            found[f"{clip.name} ({number})" if clip.name in found else clip.name] = fingerprint
+        return found
 
     @property
     def digest(self) -> str:
@@ -101,16 +112,8 @@ class Clips:
 
     def batches(self, size: int) -> Iterator[Samples]:
         """All windows in order, as arrays of at most (size, window)."""
-        rows: list[Samples] = []
-        for decoded in self._decoded:
-            kept = decoded.audio
-            for block in self._read(decoded.clip) if kept is None else [kept]:
-                rows.extend(block)
-                while len(rows) >= size:
-                    yield np.stack(rows[:size])
-                    del rows[:size]
-        if rows:
-            yield np.stack(rows)
+        per_clip = (self._read(d.clip) if d.audio is None else [d.audio] for d in self._decoded)
+        return rebatch(itertools.chain.from_iterable(per_clip), size)
 
     def _read(self, clip: Clip) -> Iterator[Samples]:
         return read_windows(clip.source, self.rate, self.window)

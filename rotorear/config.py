@@ -17,6 +17,8 @@ DEFAULTS_FILE = _IN_WHEEL if _IN_WHEEL.exists() else Path(__file__).parents[1] /
 FEATURE_KEYS = ("sr", "n_fft", "win_length", "hop_length", "n_mels", "power")
 TRAINING_KEYS = ("epochs", "batch_size", "lr", "seed")
 WINDOW_SECONDS = 2
+ENROLMENT_DETECTOR = "spectral"
+DEFAULT_FALSE_ALARM_RATE = 0.05
 
 
 @dataclass(frozen=True)
@@ -85,11 +87,16 @@ _CHOICES = {
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-def load_settings(config: Path | str | None = None, **overrides: object) -> Settings:
-    """The defaults, overridden by a YAML file and then by keywords such as `epochs=3`."""
+def load_settings(
+    config: Path | str | None = None,
+    defaults: Mapping[str, object] | None = None,
+    /,
+    **overrides: object,
+) -> Settings:
+    """config.yaml, overridden by a command's own defaults, a YAML file, and then keywords."""
     chosen = _read_yaml(Path(config)) if config else {}
     chosen |= _parse_all(overrides, "")
-    values = _read_yaml(DEFAULTS_FILE) | chosen
+    values = _read_yaml(DEFAULTS_FILE) | _parse_all(defaults or {}, "") | chosen
     if missing := sorted(KEY_TYPES.keys() - values.keys()):
         raise RotorearError(f"{DEFAULTS_FILE} has lost its default for {', '.join(missing)}.")
     name = "baseline" if values["detector"] == "wavenet" else values["detector"]

@@ -48,6 +48,11 @@ def has_triton(device: torch.device) -> bool:
     )
 
 
+def batch_size(device: torch.device) -> int:
+    """Windows to process at once, outside training. A CPU is quickest within its caches."""
+    return 256 if device.type == "cuda" else 32
+
+
 def allocate(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
     """Room for a data set: on the GPU if it leaves half of that free, otherwise on the host."""
     size = torch.Size(shape).numel() * dtype.itemsize

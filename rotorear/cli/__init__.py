@@ -6,9 +6,9 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 
-from rotorear import __version__
-from rotorear.cli import challenge, data, demo, entry
+from rotorear.cli import challenge, data, demo, entry, field
 from rotorear.errors import RotorearError
+from rotorear.version import __version__
 
 EXIT_ERROR = 2
 EXIT_INTERRUPTED = 130
@@ -23,6 +23,8 @@ COMMANDS: dict[str, Callable[[argparse.ArgumentParser], None]] = {
     "report": entry.report,
     "submit": entry.submit,
     "export": challenge.export,
+    "enroll": field.enroll,
+    "scan": field.scan,
     "download": data.download,
     "simulate": data.simulate,
     "demo": demo.demo,

@@ -10,12 +10,17 @@ from rotorear.detectors import REGISTRY
 _help = functools.cache(descriptions)
 
 
-def add_settings(parser: argparse.ArgumentParser, keys: Iterable[str] = KEY_TYPES) -> None:
-    """Add flags for these settings. One that is not given stays out of the parsed arguments."""
+def add_settings(
+    parser: argparse.ArgumentParser, keys: Iterable[str] = KEY_TYPES, **defaults: object
+) -> None:
+    """Add flags for these settings. `defaults` take the place of config.yaml's for this command."""
+    parser.set_defaults(own_defaults=defaults)
     group = parser.add_argument_group("settings (defaults in brackets, from config.yaml)")
     group.add_argument("--config", metavar="FILE", help="a YAML file that overrides some defaults")
     for key in keys:
         flag, text = f"--{key.replace('_', '-')}", _help().get(key, "").replace("%", "%%")
+        if key in defaults:
+            text = f"{text.rpartition(' [')[0]} [{defaults[key]}]"
         if key == "detector":
             text = f"{', '.join(REGISTRY)}: {text}"
         if KEY_TYPES[key] is bool:
@@ -27,4 +32,4 @@ def add_settings(parser: argparse.ArgumentParser, keys: Iterable[str] = KEY_TYPE
 
 def settings_from(arguments: argparse.Namespace) -> Settings:
     given = {key: value for key, value in vars(arguments).items() if key in KEY_TYPES}
-    return load_settings(arguments.config, **given)
+    return load_settings(arguments.config, arguments.own_defaults, **given)

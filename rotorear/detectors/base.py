@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from rotorear.clips import Clips, Condition
 from rotorear.config import FEATURE_KEYS, Settings
-from rotorear.device import allocate
+from rotorear.device import allocate, batch_size
 from rotorear.errors import RotorearError, listing
 from rotorear.progress import progress
 from rotorear.training import Checkpoints
@@ -86,10 +86,9 @@ class Detector(ABC):
     ) -> Tensor:
         """Apply a function to all windows in batches, and collect its rows in one tensor."""
         conditions = clips.conditions
-        size = 256 if self.device.type == "cuda" else 32  # a CPU is quickest within its caches
         results, done = torch.empty(0), 0
         with progress(label, len(conditions), "window") as bar:
-            for audio in clips.batches(size):
+            for audio in clips.batches(batch_size(self.device)):
                 span = slice(done, done + len(audio))
                 rows = function(torch.from_numpy(audio).to(self.device), conditions[span])
                 if not done:

@@ -28,7 +28,6 @@ class Recipe:
     speed_steps: tuple[int, ...] = (0, 0, 0, -1, 1, -2, 2, -3, 3)  # drawn evenly; each is a class
     speed_step: float = 0.03
     jitter: float = 0.006  # of speed, within a class: no two flights are trimmed alike
-    blend: float = 0.5  # at most this much of another clip of the condition is mixed in
     masked: float = 0.8  # how much of the spectrum may be hidden; 0 hides none
     label_smoothing: float = 0.4
 
@@ -62,10 +61,9 @@ class EmbeddingDetector(CalibratedDetector):
 
     A small convolutional network over time-pooled spectra learns to name a healthy clip's drone
     and direction, and which of seven playback speeds it is heard at. That makes it attend to where
-    the rotors' lines lie and ignore the background. Training clips are blended with others of
-    their condition and have random bands hidden. The score is the Mahalanobis distance of a clip's
-    unit-length embedding from the training clips of its drone and direction, in standard
-    deviations of those clips.
+    the rotors' lines lie and ignore the background. Random bands are hidden during training. The
+    score is the Mahalanobis distance of a clip's unit-length embedding from the training clips of
+    its drone and direction, in standard deviations of those clips.
     """
 
     recipe = Recipe()
@@ -101,35 +99,30 @@ class EmbeddingDetector(CalibratedDetector):
         recipe, device = self.recipe, self.device
         steps = torch.tensor(recipe.speed_steps, device=device)
         speeds, speed_class = steps.unique(return_inverse=True)
-        counts = torch.bincount(groups)
-        by_group, starts = groups.argsort(stable=True), counts.cumsum(0) - counts
-        head = nn.Sequential(nn.ReLU(), nn.Linear(_DIMENSIONS, len(counts) * len(speeds))).to(
-            device
-        )
+        classes = (int(groups.max()) + 1) * len(speeds)
+        head = nn.Sequential(nn.ReLU(), nn.Linear(_DIMENSIONS, classes)).to(device)
 
-        def loss(rows: Tensor) -> Tensor:
-            n, group = len(rows), groups[rows]
-            pick, share, stretch, cover = torch.rand(4, n, 1, device=device)
-            partners = by_group[starts[group] + (pick[:, 0] * counts[group]).long() % counts[group]]
-            blended = spectra[rows].lerp(spectra[partners], recipe.blend * share[:, None].square())
+        def loss(batch: Tensor, group: Tensor) -> Tensor:
+            n = len(batch)
+            stretch, cover = torch.rand(2, n, 1, device=device)
             drawn = torch.randint(len(steps), (n,), device=device)
             change = steps[drawn, None] * recipe.speed_step * (0.8 + 0.4 * stretch)
             speed = (change + recipe.jitter * torch.randn(n, 1, device=device)).exp()
-            played = self.lines.at_speed(blended, speed)
+            played = self.lines.at_speed(batch, speed)
             hills = F.interpolate(
                 torch.randn(n, 1, 24, device=device), played.shape[2], mode="linear"
             )
             visible = hills.sigmoid() >= 0.6 * recipe.masked * cover[:, None]
-            classes = group * len(speeds) + speed_class[drawn]
+            targets = group * len(speeds) + speed_class[drawn]
             logits = head(self.encoder(played, visible))
-            return F.cross_entropy(logits, classes, label_smoothing=recipe.label_smoothing)
+            return F.cross_entropy(logits, targets, label_smoothing=recipe.label_smoothing)
 
         # The network is too small to gain from bf16 or a compiler, and batch norm needs two rows.
         size = max(2, self.settings.batch_size)
         self.history = train(
             nn.ModuleList([self.encoder, head]),
             loss,
-            [torch.arange(len(spectra), device=device)],
+            [spectra, groups],
             replace(self.settings, precision="fp32", compile="off", batch_size=size),
             checkpoints=checkpoints,
             schedule=lambda done: 3 * torch.minimum(10 * done + 0.01, (1 - done) / 0.9),

@@ -5,8 +5,8 @@ from typing import Any
 
 import jinja2
 
-from rotorear import __version__
 from rotorear.challenge.metric import percent
+from rotorear.version import __version__
 
 
 def data_uri(content: bytes, kind: str) -> str:

@@ -1,0 +1,103 @@
+"""The Python API. docs/api.md has examples; everything here is also `rotorear.NAME`."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rotorear.audio import Recording, Source, expand
+from rotorear.bands import Band as Band  # for rotorear.Band
+from rotorear.clips import Clip, Clips
+from rotorear.config import DEFAULT_FALSE_ALARM_RATE, ENROLMENT_DETECTOR, Settings, load_settings
+from rotorear.dataset import parse_name
+from rotorear.detectors import detector_class
+from rotorear.detectors.base import Detector
+from rotorear.detectors.modelfile import load_model, save_model
+from rotorear.device import choose_device
+from rotorear.errors import RotorearError, listing
+from rotorear.field import enrolment
+from rotorear.field.monitor import Finding, Monitor
+
+# A file, a folder of files, or samples with their rate.
+Audio = str | os.PathLike[str] | Recording
+
+
+def enroll(
+    healthy: Audio | Iterable[Audio],
+    *,
+    detector: str = ENROLMENT_DETECTOR,
+    false_alarm_rate: float = DEFAULT_FALSE_ALARM_RATE,
+    **settings: object,
+) -> Monitor:
+    """Fit a detector to healthy recordings and set its threshold, as `rotorear enroll` does."""
+    chosen = load_settings(detector=detector, **settings)
+    return enrolment.enroll(_sources(healthy), chosen, false_alarm_rate)
+
+
+def scan(monitor: Monitor, recordings: Audio | Iterable[Audio]) -> list[Finding]:
+    """One finding for each recording. `monitor.scan` takes a single one."""
+    return [monitor.scan(source) for source in _sources(recordings)]
+
+
+def load_monitor(path: str | os.PathLike[str], **settings: object) -> Monitor:
+    """Open what `rotorear enroll` or `Monitor.save` wrote."""
+    return Monitor.read(Path(path), load_settings(**settings))
+
+
+def fit(
+    healthy: Audio | Iterable[Audio | Clip], *, detector: str = "ensemble", **settings: object
+) -> Detector:
+    """Fit a detector to healthy clips. Further keywords are keys of config.yaml."""
+    chosen = load_settings(detector=detector, **settings)
+    fitted = detector_class(chosen.detector)(chosen, choose_device(chosen))
+    clips = _clips(healthy)
+    named = [(clip.name, parse_name(clip.name)) for clip in clips]
+    if barred := [name for name, f in named if f and (f.split != "train" or f.faulty)]:
+        raise RotorearError(f"Eval, test and faulty clips are not for training:{listing(barred)}")
+    fitted.fit(_decode(clips, chosen, chosen.skip_bad))
+    return fitted
+
+
+def score(detector: Detector, clips: Audio | Iterable[Audio | Clip]) -> NDArray[np.float64]:
+    """One score a clip, in the order given; a folder's files count in sorted order."""
+    return detector.score(_decode(_clips(clips), detector.settings, skip_bad=False))
+
+
+def save(detector: Detector, path: str | os.PathLike[str]) -> None:
+    """Write a model file. One that is already there is kept beside it."""
+    save_model(detector, Path(path))
+
+
+def load(path: str | os.PathLike[str], **settings: object) -> Detector:
+    """Open the detector in any model file, or an official baseline.pth."""
+    chosen = load_settings(**settings)
+    return load_model(Path(path), chosen, choose_device(chosen))
+
+
+def _sources(audio: Audio | Iterable[Audio]) -> list[Source]:
+    return [clip.source for clip in _clips(audio)]
+
+
+def _clips(audio: Audio | Iterable[Audio | Clip]) -> list[Clip]:
+    """Files with the challenge's names get their drone and direction from them."""
+    clips = []
+    for item in [audio] if isinstance(audio, str | os.PathLike | Recording | Clip) else audio:
+        if isinstance(item, Clip):
+            clips.append(item)
+        elif isinstance(item, Recording):
+            clips.append(Clip(item.name, item))
+        elif isinstance(item, str | os.PathLike):
+            for path in expand([Path(item)]):
+                fields = parse_name(path.stem)
+                clips.append(
+                    Clip(path.stem, path, *(fields.drone, fields.direction) if fields else ())
+                )
+        else:
+            raise RotorearError("Give paths, or arrays with their rate: Recording(samples, rate).")
+    return clips
+
+
+def _decode(clips: Sequence[Clip], settings: Settings, skip_bad: bool) -> Clips:
+    return Clips(clips, settings.sr, threads=settings.n_workers, skip_bad=skip_bad)

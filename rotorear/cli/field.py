@@ -1,0 +1,90 @@
+"""The commands for one's own drone."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from rotorear.cli.flags import add_settings, settings_from
+from rotorear.config import DEFAULT_FALSE_ALARM_RATE, ENROLMENT_DETECTOR, TRAINING_KEYS
+
+_EXIT_BITS = {"healthy": 0, "anomalous": 1, "unusable": 2}
+
+
+def rate(text: str) -> float:
+    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+
+
+def add_recordings_and_model(parser: ArgumentParser, model_help: str) -> None:
+    parser.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="files or folders")
+    parser.add_argument("--model", metavar="FILE", type=Path, required=True, help=model_help)
+
+
+def enroll(parser: ArgumentParser) -> None:
+    """Learn what your drone sounds like from healthy recordings, and set a threshold."""
+
+    def action(arguments: Namespace) -> None:
+        settings = settings_from(arguments)
+        from rotorear.audio import expand
+        from rotorear.field.enrolment import describe, enroll
+        from rotorear.files import prepare_file
+
+        paths = expand(arguments.paths)
+        prepare_file(arguments.model)
+        monitor = enroll(paths, settings, arguments.false_alarm_rate)
+        monitor.save(arguments.model)
+        print(*describe(monitor.calibration), f"Saved the model as {arguments.model}.", sep="\n")
+
+    add_recordings_and_model(parser, "the model file to write")
+    parser.add_argument(
+        "--false-alarm-rate",
+        metavar="RATE",
+        type=rate,
+        default=DEFAULT_FALSE_ALARM_RATE,
+        help="the share of healthy recordings that may be flagged, as 0.05 or 5%% [%(default)s]",
+    )
+    keys = ["detector", "skip_bad", *TRAINING_KEYS, "device", "gpu"]
+    add_settings(parser, keys, detector=ENROLMENT_DETECTOR)
+    parser.set_defaults(action=action)
+
+
+def scan(parser: ArgumentParser) -> None:
+    """Call each recording healthy, anomalous or unusable."""
+
+    def action(arguments: Namespace) -> int:
+        settings = settings_from(arguments)
+        from rotorear.audio import expand
+        from rotorear.field import output
+        from rotorear.field.monitor import Monitor
+        from rotorear.files import prepare_file, write_file
+        from rotorear.progress import progress
+
+        paths, monitor = expand(arguments.paths), Monitor.read(arguments.model, settings)
+        for path in filter(None, (arguments.csv, arguments.html)):
+            prepare_file(path)
+        page = None
+        if arguments.html:
+            from rotorear.field.page import ScanPage
+
+            page = ScanPage(monitor)
+        findings, show = [], output.as_json if arguments.json else output.as_text
+        with progress("Scanning", len(paths), "file") as bar:
+            for path in paths:
+                findings.append((page or monitor).scan(path))
+                with bar.external_write_mode(sys.stdout):
+                    print(show(findings[-1]), flush=True)
+                bar.update()
+        if arguments.csv:
+            write_file(arguments.csv, output.as_csv(findings))
+        if page:
+            write_file(arguments.html, page.html())
+        return sum({_EXIT_BITS[finding.verdict] for finding in findings})
+
+    parser.epilog = (
+        "Exit code: 0 all healthy, 1 some anomalous, 2 some unusable or an error, 3 both."
+    )
+    add_recordings_and_model(parser, "a model from `rotorear enroll`")
+    parser.add_argument("--json", action="store_true", help="print one JSON object a line")
+    parser.add_argument("--csv", metavar="FILE", type=Path, help="also write a table")
+    parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page of timelines")
+    add_settings(parser, ["device", "gpu"])
+    parser.set_defaults(action=action)

@@ -1,0 +1,1 @@
+"""One's own drone: enrol healthy recordings, then scan new ones."""

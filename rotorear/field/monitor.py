@@ -1,0 +1,134 @@
+"""An enrolled drone, and its verdict on a recording."""
+
+import os
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+
+from rotorear.audio import Source
+from rotorear.bands import Band, HealthyProfile
+from rotorear.clips import Condition
+from rotorear.config import WINDOW_SECONDS, Settings
+from rotorear.detectors.base import Detector
+from rotorear.detectors.modelfile import read_model, restore_model, save_model
+from rotorear.device import choose_device
+from rotorear.errors import RotorearError, UnusableAudioError
+from rotorear.field.flight import RotorSound, flying, runs_of
+from rotorear.field.listening import Heard, Listener
+from rotorear.field.overview import Overview
+from rotorear.field.threshold import Calibration, Scores, timeline
+from rotorear.lines import LineSpectra
+
+Verdict = Literal["healthy", "anomalous", "unusable"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a scan says of one recording."""
+
+    file: str
+    verdict: Verdict
+    score: float | None  # anomalous if above the threshold; None if unusable
+    threshold: float
+    reason: str = ""  # why it is unusable
+    seconds: float = 0.0
+    flight_seconds: float = 0.0  # the part that was judged
+    intervals: list[tuple[float, float]] = field(
+        default_factory=list
+    )  # when it was anomalous, in s
+    bands: list[Band] = field(default_factory=list)  # and where in frequency
+    # The score through time, one value for each 2 s; NaN outside steady flight.
+    timeline: Scores = field(default_factory=lambda: np.empty(0), repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Monitor:
+    """A detector fitted to one drone, with its threshold."""
+
+    detector: Detector
+    calibration: Calibration
+    sound: RotorSound
+    healthy: HealthyProfile
+    lines: LineSpectra = field(repr=False)
+
+    def scan(self, source: Source | str, observe: Callable[[Heard], None] | None = None) -> Finding:
+        """Judge one recording. A bad one is `unusable`, not an error."""
+        source = Path(source) if isinstance(source, str | os.PathLike) else source
+        try:
+            return self._scan(source, observe)
+        except UnusableAudioError as error:
+            return Finding(str(source), "unusable", None, self.calibration.threshold, error.reason)
+
+    def save(self, path: Path | str) -> None:
+        """Write a model file. One that is already there is kept beside it."""
+        enrolment = {
+            "calibration": asdict(self.calibration),
+            "sound": asdict(self.sound),
+            "healthy": {key: values.tolist() for key, values in asdict(self.healthy).items()},
+        }
+        save_model(self.detector, Path(path), enrolment=enrolment)
+
+    @classmethod
+    def read(cls, path: Path, settings: Settings) -> "Monitor":
+        if not path.is_file():
+            raise RotorearError(f"There is no model at {path}. `rotorear enroll` makes one.")
+        content = read_model(path)
+        if (enrolment := content.get("enrolment")) is None:
+            raise RotorearError(
+                f"{path} has no threshold. `rotorear enroll` makes a model with one."
+            )
+        detector = restore_model(content, path, settings, choose_device(settings))
+        healthy = {
+            key: np.array(values, np.float32) for key, values in enrolment["healthy"].items()
+        }
+        return cls(
+            detector,
+            Calibration(**enrolment["calibration"]),
+            RotorSound(**enrolment["sound"]),
+            HealthyProfile(**healthy),
+            LineSpectra(detector.settings.sr).to(detector.device),
+        )
+
+    @torch.no_grad()
+    def _scan(self, source: Source, observe: Callable[[Heard], None] | None) -> Finding:
+        threshold, templates = self.calibration.threshold, self.sound.templates(self.lines)
+        listener = Listener(source, self.lines, self.detector.settings.sr)
+        rows: list[
+            list[float]
+        ] = []  # plain numbers: small arrays would pin the freed audio's memory
+        profiles = Overview(len(templates))
+        for heard in listener:
+            conditions = [Condition()] * len(heard.audio)
+            scores = self.detector.score_windows(heard.audio, conditions).cpu().numpy()
+            rows += np.column_stack(
+                [scores, (heard.pattern @ templates).max(1), heard.measures]
+            ).tolist()
+            profiles.add(heard.profile)
+            if observe:
+                observe(heard)
+        table = np.array(rows, np.float32)
+        steady = flying(source, table[:, 2:], table[:, 1], listener.clipped, self.sound)
+        through_time = np.full(len(steady), np.nan)
+        through_time[steady] = timeline(table[steady, 0].astype(float), self.calibration.spread)
+        if not np.isfinite(score := float(through_time[steady].max())):
+            raise UnusableAudioError(source, "gets no finite score")
+        over = through_time > threshold
+        seconds = round(listener.seconds, 2)
+        return Finding(
+            str(source),
+            "anomalous" if over.any() else "healthy",
+            score,
+            threshold,
+            seconds=seconds,
+            flight_seconds=min(seconds, WINDOW_SECONDS * float(steady.sum())),
+            intervals=[
+                (float(a * WINDOW_SECONDS), min(seconds, float(b * WINDOW_SECONDS)))
+                for a, b in runs_of(over)
+            ],
+            bands=self.healthy.deviations(profiles.mean_at(over), at_least=1) if over.any() else [],
+            timeline=through_time,
+        )
