@@ -9,7 +9,7 @@ from typing import NoReturn
 from tqdm import tqdm
 
 
-def progress(label: str, total: float, unit: str) -> tqdm[NoReturn]:
+def progress(label: str, total: float | None, unit: str) -> tqdm[NoReturn]:
     """A bar on stderr that appears only once the work has proved long.
 
     It follows the `rotorear` logger: silent in a program until that is set to INFO.

@@ -1,6 +1,5 @@
 """The commands for one's own drone."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -56,7 +55,6 @@ def scan(parser: ArgumentParser) -> None:
         from rotorear.field import output
         from rotorear.field.monitor import Monitor
         from rotorear.files import prepare_file, write_file
-        from rotorear.progress import progress
 
         paths, monitor = expand(arguments.paths), Monitor.read(arguments.model, settings)
         for path in filter(None, (arguments.csv, arguments.html)):
@@ -67,12 +65,9 @@ def scan(parser: ArgumentParser) -> None:
 
             page = ScanPage(monitor)
         findings, show = [], output.as_json if arguments.json else output.as_text
-        with progress("Scanning", len(paths), "file") as bar:
-            for path in paths:
-                findings.append((page or monitor).scan(path))
-                with bar.external_write_mode(sys.stdout):
-                    print(show(findings[-1]), flush=True)
-                bar.update()
+        for path in paths:
+            findings.append((page or monitor).scan(path))
+            print(show(findings[-1]), flush=True)
         if arguments.csv:
             write_file(arguments.csv, output.as_csv(findings))
         if page:

@@ -101,8 +101,9 @@ def describe(calibration: Calibration) -> list[str]:
         lines.append("One recording cannot show how flights differ: expect more false alarms.")
     if c.seconds < ENOUGH_SECONDS:
         lines.append(f"There is too little audio to rely on: enrol {ENOUGH_SECONDS} s or more.")
-    usual = float(np.median(list(c.held_out.values()))) + _OUTLIER_SPREADS * c.spread
-    if odd := [name for name, score in c.held_out.items() if score > usual]:
+    usual = float(np.median(list(c.held_out.values())))
+    far = max(_OUTLIER_SPREADS * c.spread, (max(c.held_out.values()) - usual) / 2)
+    if odd := [name for name, score in c.held_out.items() if score > usual + far]:
         lines.append(
             f"These sound unlike the rest. Unless they are healthy, enrol without:{listing(odd)}"
         )

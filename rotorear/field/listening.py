@@ -15,6 +15,7 @@ from rotorear.config import WINDOW_SECONDS
 from rotorear.device import batch_size
 from rotorear.errors import UnusableAudioError
 from rotorear.lines import FINE, LineSpectra
+from rotorear.progress import progress
 
 # The columns of a recording's measures, which have one row a window.
 LEVEL = 0  # in dB
@@ -52,8 +53,10 @@ class Listener:
     def __iter__(self) -> Iterator[Heard]:
         device = self.lines.hertz.device
         windows = read_windows(self.source, self.rate, WINDOW_SECONDS * self.rate, self._blocks())
-        for batch in rebatch(windows, batch_size(device)):
-            yield self._measure(torch.from_numpy(batch).to(device))
+        with progress(str(self.source), None, "s") as bar:
+            for batch in rebatch(windows, batch_size(device)):
+                yield self._measure(torch.from_numpy(batch).to(device))
+                bar.update(WINDOW_SECONDS * len(batch))
 
     def _blocks(self) -> Iterator[tuple[Samples, int]]:
         """Clipping shows only before channels are mixed and the rate is changed."""
