@@ -24,6 +24,7 @@ gpu: 0  # which GPU
 precision: auto  # of training: auto, fp32 or bf16; auto is bf16 on a GPU that has it, else fp32
 compile: auto  # torch.compile the training step: auto, on or off; auto does on long GPU runs
 n_workers: 4  # threads that decode audio
+energy: false  # report the energy used and its CO2; needs the energy extra
 
 sr: 16000  # sample rate in Hz; other rates are resampled
 n_fft: 1024  # FFT size of wavenet's spectrogram

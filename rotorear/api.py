@@ -14,7 +14,7 @@ from rotorear.config import DEFAULT_FALSE_ALARM_RATE, ENROLMENT_DETECTOR, Settin
 from rotorear.dataset import parse_name
 from rotorear.detectors import detector_class
 from rotorear.detectors.base import Detector
-from rotorear.detectors.modelfile import load_model, save_model
+from rotorear.detectors.saving import load_model, save_model
 from rotorear.device import choose_device
 from rotorear.errors import RotorearError, listing
 from rotorear.field import enrolment

@@ -1,6 +1,7 @@
 """Finding, decoding and windowing audio, in constant memory."""
 
 import contextlib
+import io
 import itertools
 import os
 from collections.abc import Iterable, Iterator
@@ -40,7 +41,18 @@ class Recording:
         return self.name
 
 
-Source = Path | Recording
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """The bytes of an audio file, such as a cell of a Parquet table."""
+
+    content: bytes | memoryview
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Source = Path | Recording | Encoded
 
 
 def rebatch(blocks: Iterable[Samples], size: int) -> Iterator[Samples]:
@@ -96,7 +108,7 @@ def lowest_rate(sources: Iterable[Source]) -> int:
 
 def read_blocks(source: Source) -> Iterator[tuple[Samples, int]]:
     """Consecutive (frames, channels) blocks of finite samples as stored, each with its rate."""
-    blocks = _decode(source) if isinstance(source, Path) else _slice(source)
+    blocks = _slice(source) if isinstance(source, Recording) else _decode(source)
     for block, rate in blocks:
         if not -_MAX_AMPLITUDE < block.min() <= block.max() < _MAX_AMPLITUDE:
             raise UnusableAudioError(source, "has NaN, infinite or absurdly large samples")
@@ -121,12 +133,18 @@ def to_mono(blocks: Iterable[tuple[Samples, int]], rate: int) -> Iterator[Sample
 
 
 def read_windows(
-    source: Source, rate: int, window: int, blocks: Iterable[tuple[Samples, int]] | None = None
+    source: Source,
+    rate: int,
+    window: int,
+    blocks: Iterable[tuple[Samples, int]] | None = None,
+    *,
+    lenient: bool = False,
 ) -> Iterator[Samples]:
     """Arrays of (n, window) samples that cover a recording, or its `blocks` if they are given.
 
     Windows follow one another, and the last one ends where the recording does. A recording of
-    half a window or more is padded with its mirror image; a shorter or a silent one is refused.
+    half a window or more is padded with its mirror image; a shorter or a silent one is refused,
+    unless `lenient`.
     """
     pending = latest = np.empty(0, np.float32)
     swing = 0.0
@@ -137,32 +155,32 @@ def read_windows(
             latest = pending[whole - window : whole]
             yield pending[:whole].reshape(-1, window)
             pending = pending[whole:]
-    if not len(latest) and 2 * len(pending) < window:
+    if not len(latest) and len(pending) < (1 if lenient else window / 2):
         seconds = f"lasts {len(pending) / rate:.3g} s; at least {window / rate / 2:g} s are needed"
         raise UnusableAudioError(source, seconds if len(pending) else "is empty")
-    if swing < _SILENCE:
+    if swing < _SILENCE and not lenient:
         raise UnusableAudioError(source, "is silent")
     if len(pending):
         last = np.concatenate([latest, pending])[-window:]
         yield np.pad(last, (0, window - len(last)), "symmetric")[None]
 
 
-def _decode(path: Path) -> Iterator[tuple[Samples, int]]:
+def _decode(source: Path | Encoded) -> Iterator[tuple[Samples, int]]:
+    stored = source if isinstance(source, Path) else io.BytesIO(source.content)
     try:
-        with soundfile.SoundFile(path) as file:
-            _check_limits(path, file.frames, file.channels, file.samplerate)
+        with soundfile.SoundFile(stored) as file:
+            _check_limits(source, file.frames, file.channels, file.samplerate)
             size = _BLOCK_SECONDS * file.samplerate
             while len(block := file.read(size, "float32", always_2d=True)):
                 yield block, file.samplerate
                 if len(block) < size:
                     break
     except soundfile.LibsndfileError as error:
-        if not path.is_file():
-            raise UnusableAudioError(path, "does not exist") from error
+        if isinstance(source, Path) and not source.is_file():
+            raise UnusableAudioError(source, "does not exist") from error
+        length = source.stat().st_size if isinstance(source, Path) else len(source.content)
         undecodable = f"cannot be decoded ({error.error_string.rstrip('.')})"
-        raise UnusableAudioError(
-            path, undecodable if path.stat().st_size else "is empty"
-        ) from error
+        raise UnusableAudioError(source, undecodable if length else "is empty") from error
 
 
 def _slice(recording: Recording) -> Iterator[tuple[Samples, int]]:

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,10 +64,19 @@ class Clips:
     """Clips that are known to decode, as mono windows at one rate."""
 
     def __init__(
-        self, clips: Sequence[Clip], rate: int, *, threads: int = 4, skip_bad: bool = False
+        self,
+        clips: Sequence[Clip],
+        rate: int,
+        *,
+        threads: int = 4,
+        skip_bad: bool = False,
+        seconds: int = WINDOW_SECONDS,
+        lenient: bool = False,
     ) -> None:
+        """A window lasts `seconds`. If `lenient`, very short and silent clips are taken too."""
         self.rate = rate
-        self.window = WINDOW_SECONDS * rate
+        self.window = seconds * rate
+        self._lenient = lenient
         self._decoded: list[_Decoded] = []
         self.skipped: list[UnusableAudioError] = []
         room = _KEPT_BYTES
@@ -110,13 +119,18 @@ class Clips:
         """For each window, the condition of its clip."""
         return [d.clip.condition for d in self._decoded for _ in range(d.windows)]
 
+    def mean_by_clip(self, values: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
+        """One value a window -> one value a clip."""
+        owners = self.owners
+        return np.asarray(np.bincount(owners, values) / np.bincount(owners))
+
     def batches(self, size: int) -> Iterator[Samples]:
         """All windows in order, as arrays of at most (size, window)."""
         per_clip = (self._read(d.clip) if d.audio is None else [d.audio] for d in self._decoded)
         return rebatch(itertools.chain.from_iterable(per_clip), size)
 
     def _read(self, clip: Clip) -> Iterator[Samples]:
-        return read_windows(clip.source, self.rate, self.window)
+        return read_windows(clip.source, self.rate, self.window, lenient=self._lenient)
 
     def _decode_all(
         self, clips: Sequence[Clip], threads: int

@@ -44,6 +44,7 @@ class Settings:
     precision: str
     compile: str
     n_workers: int
+    energy: bool
     sr: int
     n_fft: int
     win_length: int

@@ -1,7 +1,9 @@
 """Errors that are the input's fault, and the wording that they share."""
 
 import difflib
+import importlib
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 
 class RotorearError(Exception):
@@ -26,3 +28,14 @@ def listing(items: Sequence[object], limit: int | None = 10) -> str:
 def nearest(word: str, known: Iterable[str]) -> str:
     """The known word that a typing slip most likely stands for."""
     return difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=0)[0]
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """An optional library, or a message that says how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise RotorearError(
+            f'This needs {module}. Install it with `pip install ".[{extra}]"` in a checkout of '
+            f"rotorear, or with `pip install {module}`."
+        ) from error

@@ -5,8 +5,11 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
 
 from rotorear.errors import RotorearError
+from rotorear.files import write_file
 
 MAX_BYTES = 2**26
 
@@ -17,9 +20,20 @@ class Table:
     delimiter: str
 
 
-def read_table(content: bytes, name: object, required: Sequence[str]) -> Table:
+def column_key(name: str) -> str:
+    return re.sub(r"[\s-]+", "_", name.lower())
+
+
+def load_table(path: Path, required: Sequence[str]) -> Table:
+    if not path.is_file():
+        raise RotorearError(f"There is no file {path}.")
+    with path.open("rb") as file:
+        return read_table(file, path, required)
+
+
+def read_table(file: IO[bytes], name: object, required: Sequence[str]) -> Table:
     """Parse a CSV whose header has the required columns, whatever its separator and spelling."""
-    if len(content) > MAX_BYTES:
+    if len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
         raise RotorearError(f"{name} is larger than the limit of {MAX_BYTES >> 20} MB.")
     try:
         text = content.decode("utf-8-sig")
@@ -34,7 +48,7 @@ def read_table(content: bytes, name: object, required: Sequence[str]) -> Table:
         except csv.Error as error:
             raise RotorearError(f"{name}, line {reader.line_num}: {error}.") from error
         for position, (_, cells) in enumerate(lines[:20]):  # a title may stand above the header
-            header = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
+            header = list(map(column_key, cells))
             if set(required) <= set(header):
                 return Table(_rows(header, lines[position + 1 :], name), delimiter)
     raise RotorearError(f"{name} needs a header row with the columns {', '.join(required)}.")
@@ -63,6 +77,12 @@ def format_table(rows: Iterable[Sequence[object]]) -> str:
     buffer = io.StringIO()
     csv.writer(buffer, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
     return buffer.getvalue()
+
+
+def write_sheet(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    """Write a table for people. Spreadsheets need a byte-order mark to read names beyond ASCII."""
+    text = format_table(rows)
+    write_file(path, text.encode("ascii" if text.isascii() else "utf-8-sig", "replace"))
 
 
 def _as_text(cell: object) -> object:

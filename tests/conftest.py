@@ -1,12 +1,14 @@
 import os
 import shutil
+import socket
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from sounds import write_challenge
+from sounds import write_challenge, write_classes
 
+from rotorear.classify import classifier
 from rotorear.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -16,6 +18,7 @@ ROOT = Path(__file__).parents[1]
 
 # A network of 16 mel bands trains in a blink and takes the same code paths.
 TINY = ("--n-mels", 16, "--epochs", 2, "--batch-size", 8, "--device", "cpu")
+QUICK = ("--trees", 250, "--epochs", 3, "--batch-size", 16, "--device", "cpu")  # for classify
 
 
 @dataclass
@@ -121,3 +124,30 @@ def edit(path, old, new):
     source = path.read_text("utf-8")
     assert old in source
     path.write_text(source.replace(old, new, 1), "utf-8")
+
+
+@pytest.fixture
+def labelled(tmp_path):
+    return write_classes(tmp_path / "clips")
+
+
+@pytest.fixture(scope="module")
+def few_draws():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(classifier, "_AUGMENTED_ROWS", 128)
+        patch.setattr(classifier, "_LEAST_DRAWS", 160)
+        yield
+
+
+@pytest.fixture
+def no_network(monkeypatch):
+    """Refuses every look-up and connection, and lists those that were tried."""
+    tried = []
+
+    def refuse(*arguments, **_):
+        tried.append(arguments)
+        raise OSError("no network in this test")
+
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    return tried

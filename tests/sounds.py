@@ -51,3 +51,22 @@ def write_challenge(root, train=5):
 def scores_in(path):
     with open(path, newline="", encoding="utf-8") as file:
         return {row["File"]: float(row["Score"]) for row in csv.DictReader(file)}
+
+
+def forest(seed, saw, seconds=3.0, rate=12000):
+    """Noise, with or without a sawtooth engine in it."""
+    rng = np.random.RandomState(seed)
+    time = np.arange(round(seconds * rate)) / rate
+    engine = (rng.uniform(130, 200) * time) % 1 - 0.5
+    return (0.02 * rng.randn(len(time)) + 0.4 * saw * engine).astype(np.float32)
+
+
+def write_classes(root, first_seed=0):
+    """Class folders with 6 chainsaw and 12 other clips, and a table of them with folds."""
+    rows = ["file_name,label,fold,source"]
+    for n in range(18):
+        label = "chainsaw" if n % 3 == 0 else "environment"
+        write(root / label / f"{n}.wav", forest(first_seed + n, n % 3 == 0), 12000)
+        rows.append(f"{label}/{n}.wav,{label},{n % 2},s{n // 3}")
+    (root / "metadata.csv").write_text("\n".join(rows) + "\n")
+    return root

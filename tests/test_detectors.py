@@ -12,7 +12,7 @@ from rotorear.audio import Recording
 from rotorear.clips import Clip, Clips
 from rotorear.config import load_settings
 from rotorear.detectors import REGISTRY, detector_class, embedding
-from rotorear.detectors.modelfile import load_model, save_model
+from rotorear.detectors.saving import load_model, save_model
 from rotorear.errors import RotorearError
 from rotorear.lines import FINE, LineSpectra
 from rotorear.training.step import AdamStep

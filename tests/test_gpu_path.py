@@ -3,14 +3,15 @@
 import contextlib
 import functools
 import logging
+from pathlib import Path
 from unittest import mock
 
 import pytest
 import torch
-from conftest import TINY
+from conftest import QUICK, TINY
 from sounds import scores_in
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from rotorear import device
 from rotorear.errors import RotorearError
@@ -20,6 +21,7 @@ from rotorear.training.capture import CapturedStep
 from rotorear.training.step import AdamStep
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
+NOT_CAPTURABLE = {"_local_scalar_dense", "nonzero", "masked_select", "lift_fresh"}  # need the host
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
@@ -32,13 +34,15 @@ class RecordedGraph(TorchDispatchMode):
         self.operations, self.undo = [], []
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        assert function is not torch.ops.aten._local_scalar_dense.default, "waits for the device"
+        assert function.overloadpacket.__name__ not in NOT_CAPTURABLE
+        if function.is_view or torch.Tag.inplace_view in function.tags:
+            return function(*args, **(kwargs or {}))
         for parameter, value in zip(function._schema.arguments, args, strict=False):
             if parameter.alias_info and parameter.alias_info.is_write:
-                self.undo += [(tensor, tensor.clone()) for tensor in tree_leaves(value)]
+                self.undo += [(tensor.detach(), tensor.clone()) for tensor in tree_leaves(value)]
         result = function(*args, **(kwargs or {}))
-        if not function.is_view:
-            self.operations.append((function, args, kwargs or {}, result))
+        as_they_are_now = tree_map_only(torch.Tensor, torch.detach, (args, kwargs or {}, result))
+        self.operations.append((function, *as_they_are_now))
         return result
 
     def __exit__(self, *exception):
@@ -90,7 +94,10 @@ def test_replaying_a_recorded_step_equals_running_it(graphs):
     assert len(graphs) == 2
 
 
-def test_the_embedding_learns_from_a_replayed_step(graphs, cli, data, monkeypatch):
+@pytest.fixture
+def replayed(graphs, monkeypatch):
+    """Every training loop replays a recorded step, as on a GPU."""
+
     class Replayed(AdamStep):
         def __init__(self, *args, **kwargs):
             super().__init__(*args, **kwargs)
@@ -100,9 +107,20 @@ def test_the_embedding_learns_from_a_replayed_step(graphs, cli, data, monkeypatc
             self.captured(*batch)
 
     monkeypatch.setattr(loop, "AdamStep", Replayed)
+    return graphs
+
+
+def test_the_cnn_trains_from_a_replayed_step(replayed, cli, labelled, few_draws):
+    cli.ok("classify", "train", labelled, "--model", "m.pth", *QUICK)
+    assert len(replayed) == 1
+    cli.ok("classify", "predict", labelled, "--model", "m.pth", "--out", "out.csv")
+    assert "nan" not in Path("out.csv").read_text()
+
+
+def test_the_embedding_learns_from_a_replayed_step(replayed, cli, data):
     cli.ok("train", *TINY, "--detector", "embedding", "--epochs", 4)
     history = torch.load("model/embedding/embedding.pth", weights_only=True)["history"]
-    assert len(graphs) == 1
+    assert len(replayed) == 1
     assert history[-1] < 0.95 * history[0]
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from rotorear.challenge.metric import WEIGHTS
@@ -19,8 +20,9 @@ from rotorear.config import Settings
 from rotorear.dataset import list_split, load_split
 from rotorear.detectors import detector_class
 from rotorear.detectors.base import Detector
-from rotorear.detectors.modelfile import load_model, save_model
+from rotorear.detectors.saving import load_model, save_model
 from rotorear.device import choose_device
+from rotorear.energy import Meter
 from rotorear.errors import RotorearError, listing
 from rotorear.files import file_digest, prepare_file, write_json
 
@@ -29,7 +31,7 @@ log = logging.getLogger(__name__)
 
 def run(settings: Settings, *, train: bool, splits: Sequence[str]) -> Result:
     """Train or load a detector, then score the given splits. All input is checked first."""
-    kind = detector_class(settings.detector)
+    kind, meter = detector_class(settings.detector), Meter(settings.energy)
     for split in ["train"] * train + list(splits):  # names are quick to check; audio is not
         list_split(settings.folder(split), split)
     device = choose_device(settings)
@@ -47,8 +49,10 @@ def run(settings: Settings, *, train: bool, splits: Sequence[str]) -> Result:
     for split in splits:
         prepare_file(score_file(settings.result_dir, split))
     if train:
-        _train(detector, clips.pop("train"), list(clips.values()))
-    return _score(detector, clips, test) if splits else Result(settings.result_dir)
+        _train(detector, clips.pop("train"), list(clips.values()), meter)
+    result = _score(detector, clips, test, meter) if splits else Result(settings.result_dir)
+    result.notes += map(str, meter.readings)
+    return result
 
 
 def refuse_leaks(trained_on: dict[str, str], clips: Clips) -> None:
@@ -58,25 +62,29 @@ def refuse_leaks(trained_on: dict[str, str], clips: Clips) -> None:
         raise RotorearError(f"Eval or test clips are among the training clips:{listing(leaks)}")
 
 
-def _train(detector: Detector, clips: Clips, held_out: list[Clips]) -> None:
+def _train(detector: Detector, clips: Clips, held_out: list[Clips], meter: Meter) -> None:
     path = detector.settings.model_file
     for others in held_out:
         refuse_leaks(clips.fingerprints, others)
     prepare_file(path)
     log.info("Training %s on %d clips.", detector.settings.detector, len(clips))
-    detector.fit(clips, path.parent / "checkpoints" / path.stem)
+    with meter.measure("features and training"):
+        detector.fit(clips, path.parent / "checkpoints" / path.stem)
     save_model(detector, path)
     loss = f" The last epoch's loss was {detector.history[-1]:.5g}." if detector.history else ""
     log.info("Saved the model as %s.%s", path, loss)
 
 
-def _score(detector: Detector, clips: dict[str, Clips], test: TestLabels | None) -> Result:
+def _score(
+    detector: Detector, clips: dict[str, Clips], test: TestLabels | None, meter: Meter
+) -> Result:
     settings = detector.settings
     result = Result(settings.result_dir)
-    scores = {
-        split: dict(zip((clip.name for clip in own), detector.score(own).tolist(), strict=True))
-        for split, own in clips.items()
-    }
+    with meter.measure("features and inference"):
+        scores = {
+            split: dict(zip((clip.name for clip in own), detector.score(own).tolist(), strict=True))
+            for split, own in clips.items()
+        }
     model = file_digest(settings.model_file)
     sources = read_sources(result.folder)
     for split in WEIGHTS:
@@ -113,5 +121,6 @@ def _score(detector: Detector, clips: dict[str, Clips], test: TestLabels | None)
                 f"The {split} figures leave out {source['skipped']} unusable files."
             )
     record = {"detector": settings.detector, **result.figures(), "sources": sources}
-    write_json(result.folder / METRICS_FILE, record | {"training_loss": detector.history})
+    record |= {"energy": list(map(asdict, meter.readings)), "training_loss": detector.history}
+    write_json(result.folder / METRICS_FILE, record)
     return result

@@ -3,7 +3,7 @@
 import math
 import re
 import zipfile
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from rotorear.challenge.official import LABELS_FILE
 from rotorear.dataset import name_key
 from rotorear.errors import RotorearError, listing
 from rotorear.files import write_file
-from rotorear.tables import MAX_BYTES, format_table, read_table
+from rotorear.tables import Table, format_table, load_table, read_table
 
 _NORMAL_WORDS = frozenset({"normal", "healthy", "n", "ok", "0", "0.0", "false"})
 
@@ -34,7 +34,7 @@ def write_scores(path: Path, scores: Mapping[str, float]) -> None:
 
 def read_scores(path: Path) -> dict[str, float]:
     """A score file's finite scores by clip name. Any other row is refused."""
-    table = read_table(_read(path), path, ["file", "score"])
+    table = load_table(path, ["file", "score"])
     if not table.rows:
         raise RotorearError(f"{path} has no scores.")
     _refuse_repeats(path, (_clip_name(row["file"]) for row in table.rows.values()))
@@ -90,8 +90,8 @@ def find_labels(test_dir: Path) -> Path | None:
 
 def read_labels(path: Path) -> dict[str, Label]:
     """The labels in a CSV, or in a zip that holds one, by `name_key`."""
-    content = _unzip_csv(path) if path.suffix.lower() == ".zip" else _read(path)
-    rows = read_table(content, path, ["file_name", "label"]).rows
+    load = _load_zipped_table if path.suffix.lower() == ".zip" else load_table
+    rows = load(path, ["file_name", "label"]).rows
     _refuse_repeats(path, (_clip_name(row["file_name"]) for row in rows.values()))
     labels = {}
     for line, row in rows.items():
@@ -123,14 +123,7 @@ def _refuse_repeats(path: Path, names: Iterable[str]) -> None:
         raise RotorearError(f"{path} has repeated rows for:{listing(repeated)}")
 
 
-def _read(path: Path) -> bytes:
-    if not path.is_file():
-        raise RotorearError(f"There is no file {path}.")
-    with path.open("rb") as file:
-        return file.read(MAX_BYTES + 1)
-
-
-def _unzip_csv(path: Path) -> bytes:
+def _load_zipped_table(path: Path, required: Sequence[str]) -> Table:
     try:
         with zipfile.ZipFile(path) as archive:
             names = [
@@ -141,6 +134,6 @@ def _unzip_csv(path: Path) -> bytes:
             if len(names) != 1:
                 raise RotorearError(f"{path} should hold one CSV, and holds {len(names)}.")
             with archive.open(names[0]) as file:
-                return file.read(MAX_BYTES + 1)
+                return read_table(file, path, required)
     except zipfile.BadZipFile as error:
         raise RotorearError(f"{path} is not a sound zip archive: {error}.") from error

@@ -6,14 +6,14 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 
-from rotorear.cli import challenge, data, demo, entry, field
+from rotorear.cli import challenge, classify, data, demo, entry, field
+from rotorear.cli.flags import add_commands
 from rotorear.errors import RotorearError
 from rotorear.version import __version__
 
 EXIT_ERROR = 2
 EXIT_INTERRUPTED = 130
 
-# Each function is given its command's parser to fill, and its docstring is the command's help.
 COMMANDS: dict[str, Callable[[argparse.ArgumentParser], None]] = {
     "train": challenge.train,
     "eval": challenge.evaluate,
@@ -25,6 +25,7 @@ COMMANDS: dict[str, Callable[[argparse.ArgumentParser], None]] = {
     "export": challenge.export,
     "enroll": field.enroll,
     "scan": field.scan,
+    "classify": classify.classify,
     "download": data.download,
     "simulate": data.simulate,
     "demo": demo.demo,
@@ -35,9 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     def build() -> argparse.ArgumentParser:
         parser = argparse.ArgumentParser(prog="rotorear", description="Hear faults in drones.")
         parser.add_argument("--version", action="version", version=f"rotorear {__version__}")
-        commands = parser.add_subparsers(metavar="COMMAND", required=True)
-        for name, define in COMMANDS.items():
-            define(commands.add_parser(name, help=define.__doc__, description=define.__doc__))
+        add_commands(parser, COMMANDS)
         return parser
 
     return _execute(build, argv)

@@ -18,6 +18,8 @@ def _pipeline(parser: ArgumentParser, *, train: bool, splits: list[str]) -> None
         result = pipeline.run(settings, train=train, splits=splits)
         if splits:
             print_result(result, final="test" in splits)
+        elif result.notes:
+            print(*result.notes, sep="\n")
 
     add_settings(parser)
     parser.set_defaults(action=action)
@@ -66,7 +68,7 @@ def export(parser: ArgumentParser) -> None:
     """Write a trained WaveNet as a file that the official eval.py and test.py load."""
 
     def action(arguments: Namespace) -> None:
-        from rotorear.detectors.modelfile import export_official
+        from rotorear.detectors.saving import export_official
 
         flags = export_official(settings_from(arguments).model_file, arguments.out)
         print(f"Wrote {arguments.out}. Its features are {flags}")

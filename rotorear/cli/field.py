@@ -1,5 +1,6 @@
 """The commands for one's own drone."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -24,14 +25,21 @@ def enroll(parser: ArgumentParser) -> None:
     def action(arguments: Namespace) -> None:
         settings = settings_from(arguments)
         from rotorear.audio import expand
+        from rotorear.energy import Meter
         from rotorear.field.enrolment import describe, enroll
         from rotorear.files import prepare_file
 
         paths = expand(arguments.paths)
         prepare_file(arguments.model)
-        monitor = enroll(paths, settings, arguments.false_alarm_rate)
+        with (meter := Meter(settings.energy)).measure("decoding, features and fitting"):
+            monitor = enroll(paths, settings, arguments.false_alarm_rate)
         monitor.save(arguments.model)
-        print(*describe(monitor.calibration), f"Saved the model as {arguments.model}.", sep="\n")
+        print(
+            *describe(monitor.calibration),
+            *meter.readings,
+            f"Saved the model as {arguments.model}.",
+            sep="\n",
+        )
 
     add_recordings_and_model(parser, "the model file to write")
     parser.add_argument(
@@ -41,7 +49,7 @@ def enroll(parser: ArgumentParser) -> None:
         default=DEFAULT_FALSE_ALARM_RATE,
         help="the share of healthy recordings that may be flagged, as 0.05 or 5%% [%(default)s]",
     )
-    keys = ["detector", "skip_bad", *TRAINING_KEYS, "device", "gpu"]
+    keys = ["detector", "skip_bad", *TRAINING_KEYS, "device", "gpu", "energy"]
     add_settings(parser, keys, detector=ENROLMENT_DETECTOR)
     parser.set_defaults(action=action)
 
@@ -52,9 +60,11 @@ def scan(parser: ArgumentParser) -> None:
     def action(arguments: Namespace) -> int:
         settings = settings_from(arguments)
         from rotorear.audio import expand
+        from rotorear.energy import Meter
         from rotorear.field import output
         from rotorear.field.monitor import Monitor
         from rotorear.files import prepare_file, write_file
+        from rotorear.tables import write_sheet
 
         paths, monitor = expand(arguments.paths), Monitor.read(arguments.model, settings)
         for path in filter(None, (arguments.csv, arguments.html)):
@@ -65,11 +75,14 @@ def scan(parser: ArgumentParser) -> None:
 
             page = ScanPage(monitor)
         findings, show = [], output.as_json if arguments.json else output.as_text
-        for path in paths:
-            findings.append((page or monitor).scan(path))
-            print(show(findings[-1]), flush=True)
+        with (meter := Meter(settings.energy)).measure("decoding, features and inference"):
+            for path in paths:
+                findings.append((page or monitor).scan(path))
+                print(show(findings[-1]), flush=True)
+        for reading in meter.readings:
+            print(reading, file=sys.stderr if arguments.json else sys.stdout)
         if arguments.csv:
-            write_file(arguments.csv, output.as_csv(findings))
+            write_sheet(arguments.csv, output.as_rows(findings))
         if page:
             write_file(arguments.html, page.html())
         return sum({_EXIT_BITS[finding.verdict] for finding in findings})
@@ -81,5 +94,5 @@ def scan(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object a line")
     parser.add_argument("--csv", metavar="FILE", type=Path, help="also write a table")
     parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page of timelines")
-    add_settings(parser, ["device", "gpu"])
+    add_settings(parser, ["device", "gpu", "energy"])
     parser.set_defaults(action=action)

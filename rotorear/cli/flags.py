@@ -2,12 +2,22 @@
 
 import argparse
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from rotorear.config import KEY_TYPES, Settings, descriptions, load_settings
 from rotorear.detectors import REGISTRY
 
 _help = functools.cache(descriptions)
+
+
+def add_commands(
+    parser: argparse.ArgumentParser,
+    commands: Mapping[str, Callable[[argparse.ArgumentParser], None]],
+) -> None:
+    """Each function is given its command's parser to fill, and its docstring is the help."""
+    choices = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, define in commands.items():
+        define(choices.add_parser(name, help=define.__doc__, description=define.__doc__))
 
 
 def add_settings(

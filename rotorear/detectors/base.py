@@ -74,8 +74,7 @@ class Detector(ABC):
         """One score a clip: the mean over its windows."""
         self._check_rate(clips)
         windows = self.map_windows(self.score_windows, clips, "Scoring").cpu().numpy()
-        owners = clips.owners
-        scores = np.bincount(owners, windows) / np.bincount(owners)
+        scores = clips.mean_by_clip(windows)
         if failed := [c.name for c, s in zip(clips, scores, strict=True) if not np.isfinite(s)]:
             raise RotorearError(f"The model gives no finite score for:{listing(failed)}")
         return scores

@@ -14,7 +14,7 @@ from rotorear.bands import Band, HealthyProfile
 from rotorear.clips import Condition
 from rotorear.config import WINDOW_SECONDS, Settings
 from rotorear.detectors.base import Detector
-from rotorear.detectors.modelfile import read_model, restore_model, save_model
+from rotorear.detectors.saving import restore_model, save_model
 from rotorear.device import choose_device
 from rotorear.errors import RotorearError, UnusableAudioError
 from rotorear.field.flight import RotorSound, flying, runs_of
@@ -22,6 +22,7 @@ from rotorear.field.listening import Heard, Listener
 from rotorear.field.overview import Overview
 from rotorear.field.threshold import Calibration, Scores, timeline
 from rotorear.lines import LineSpectra
+from rotorear.modelfile import read_model
 
 Verdict = Literal["healthy", "anomalous", "unusable"]
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from rotorear.field.monitor import Finding
-from rotorear.tables import format_table
 
 _INTERVALS_SHOWN = 5
 
@@ -41,8 +40,7 @@ def as_json(finding: Finding) -> str:
     return json.dumps({key: value for key, value in asdict(finding).items() if key != "timeline"})
 
 
-def as_csv(findings: Sequence[Finding]) -> bytes:
-    """With the byte-order mark that spreadsheets need to read names as UTF-8."""
+def as_rows(findings: Sequence[Finding]) -> list[list[object]]:
     plain = ("file", "verdict", "score", "threshold", "reason", "seconds", "flight_seconds")
     rows = [[*(getattr(f, key) for key in plain), when(f, None), where(f)] for f in findings]
-    return format_table([(*plain, "intervals", "bands"), *rows]).encode("utf-8-sig", "replace")
+    return [[*plain, "intervals", "bands"], *rows]

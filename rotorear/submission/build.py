@@ -15,7 +15,7 @@ from rotorear.clips import Clips
 from rotorear.config import FEATURE_KEYS, Settings
 from rotorear.dataset import list_split, name_key, parse_name
 from rotorear.detectors.base import Detector
-from rotorear.detectors.modelfile import load_model
+from rotorear.detectors.saving import load_model
 from rotorear.device import choose_device
 from rotorear.errors import RotorearError, listing
 from rotorear.files import file_digest, prepare_folder, write_file

@@ -1,0 +1,1 @@
+"""The supervised two-class classifier: boosted trees and a small CNN."""

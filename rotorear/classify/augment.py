@@ -1,0 +1,75 @@
+"""Fresh training examples from a few clips."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from rotorear.classify.spectra import Mels, Spectra
+from rotorear.lines import sample
+
+_RARE_SHARE = 0.3  # the rarer class is drawn at least this often
+_MIXED_SHARE = 0.6
+_MIX_DB = (-20, 0)  # the background clip's level against the first's
+_GAIN_DB = 10
+_STRETCH = 0.12  # of the frequency axis: another engine speed, or another model
+_COLOUR_DB = 4  # another microphone, distance or forest
+_MASK = 8  # the most bands, and frames, to either side of a hidden stripe's centre
+
+
+def _uniform(like: Tensor, low: float, high: float) -> Tensor:
+    return low + (high - low) * torch.rand(len(like), 1, device=like.device)
+
+
+def _gain(like: Tensor, low_db: float, high_db: float) -> Tensor:
+    return (_uniform(like, low_db, high_db) * (math.log(10) / 20)).exp()
+
+
+def balanced_rows(positive: Tensor) -> Tensor:
+    """Row numbers, with those of the rarer class repeated."""
+    rare, common = sorted((positive.nonzero()[:, 0], (~positive).nonzero()[:, 0]), key=len)
+    repeats = round(_RARE_SHARE / (1 - _RARE_SHARE) * len(common) / len(rare))
+    return torch.cat([common, rare.repeat(max(1, repeats))])
+
+
+class Augmenter:
+    """Mixes and varies windows. Its shapes are fixed and it reads nothing back, for CUDA graphs."""
+
+    def __init__(self, audio: Tensor, positive: Tensor, spectra: Spectra) -> None:
+        self.audio, self.spectra = audio, spectra
+        self.backgrounds = (~positive).nonzero()[:, 0]
+        self.levels = torch.cat([part.float().std(1, keepdim=True) for part in audio.split(1024)])
+        self.quiet = 0.03 * self.levels.median() + 1e-9  # silence is not turned up to match
+
+    def __call__(self, rows: Tensor) -> Mels:
+        """Mixup on raw audio: the second clip is background, and the first one's label stands."""
+        samples, device = self.audio.shape[1], rows.device
+        others = self.backgrounds[torch.randint(len(self.backgrounds), rows.shape, device=device)]
+        starts = torch.randint(samples, rows.shape, device=device)
+        twice = self.audio[rows].repeat(1, 2)
+        rolled = twice.unfold(1, samples, 1)[torch.arange(len(rows), device=device), starts]
+        share = self.levels[rows] / self.levels[others].clamp(min=self.quiet)
+        share = share * _gain(rows, *_MIX_DB) * (_uniform(rows, 0, 1) < _MIXED_SHARE)
+        mixed = torch.addcmul(rolled.float(), share, self.audio[others].float())
+        mels = self.spectra(mixed.mul_(_gain(rows, -_GAIN_DB, _GAIN_DB)))
+        stretch = 1 + _uniform(rows, -_STRETCH, _STRETCH)
+        colour = _COLOUR_DB * torch.randn(len(rows), 1, 5, device=device)
+        return Mels(*(_vary(mel, stretch, colour) for mel in mels))
+
+
+def _vary(mel: Tensor, stretch: Tensor, colour: Tensor) -> Tensor:
+    bands = mel.shape[2]
+    pivot = -0.15 * bands  # below the first band, so that the lowest ones move too
+    positions = (torch.arange(bands, device=mel.device) - pivot) * stretch + pivot
+    return sample(mel, positions) + F.interpolate(colour, bands, mode="linear", align_corners=True)
+
+
+def hide_stripes(mel: Tensor) -> Tensor:
+    """Replace a few frames and a few bands with the mean."""
+    frames, bands = (
+        (torch.arange(size, device=mel.device) - _uniform(mel, 0, size)).abs()
+        < _uniform(mel, 0, _MASK)
+        for size in mel.shape[1:]
+    )
+    return torch.where(frames[:, :, None] | bands[:, None], mel.mean((1, 2), keepdim=True), mel)
