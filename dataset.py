@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,7 +82,6 @@ def list_split(folder: Path, split: str) -> list[Clip]:
     ]
 
 
-def load_split(settings: Settings, split: str) -> Clips:
-    """Decode and check the clips of one split."""
-    clips = list_split(settings.folder(split), split)
+def decode(clips: Sequence[Clip], settings: Settings) -> Clips:
+    """Read and check the audio of some clips."""
     return Clips(clips, settings.sr, threads=settings.n_workers, skip_bad=settings.skip_bad)

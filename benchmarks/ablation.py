@@ -7,7 +7,7 @@ from sets import build_sets, make_parser, settings_for
 
 from rotorear.challenge.metric import drone_aucs
 from rotorear.challenge.results import make_split
-from rotorear.dataset import load_split
+from rotorear.dataset import decode, list_split
 from rotorear.detectors.embedding import EmbeddingDetector, Recipe
 from rotorear.device import choose_device
 
@@ -27,7 +27,9 @@ def main() -> None:
     sets.pop("flights", None)  # too easy to tell the variants apart
     for name, data in sets.items():
         settings = settings_for(data, arguments.work, "embedding", 0)
-        train, held_out = load_split(settings, "train"), load_split(settings, "eval")
+        train, held_out = (
+            decode(list_split(data / split, split), settings) for split in ("train", "eval")
+        )
         for variant, recipe in VARIANTS.items():
             aucs = []
             for repeat in range(arguments.seeds):

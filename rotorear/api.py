@@ -1,7 +1,8 @@
 """The Python API. docs/api.md has examples; everything here is also `rotorear.NAME`."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,9 @@ from numpy.typing import NDArray
 
 from rotorear.audio import Recording, Source, expand
 from rotorear.bands import Band as Band  # for rotorear.Band
-from rotorear.clips import Clip, Clips
-from rotorear.config import DEFAULT_FALSE_ALARM_RATE, ENROLMENT_DETECTOR, Settings, load_settings
-from rotorear.dataset import parse_name
+from rotorear.clips import Clip
+from rotorear.config import DEFAULT_FALSE_ALARM_RATE, ENROLMENT_DETECTOR, load_settings
+from rotorear.dataset import decode, parse_name
 from rotorear.detectors import detector_class
 from rotorear.detectors.base import Detector
 from rotorear.detectors.saving import load_model, save_model
@@ -56,13 +57,13 @@ def fit(
     named = [(clip.name, parse_name(clip.name)) for clip in clips]
     if barred := [name for name, f in named if f and (f.split != "train" or f.faulty)]:
         raise RotorearError(f"Eval, test and faulty clips are not for training:{listing(barred)}")
-    fitted.fit(_decode(clips, chosen, chosen.skip_bad))
+    fitted.fit(decode(clips, chosen))
     return fitted
 
 
 def score(detector: Detector, clips: Audio | Iterable[Audio | Clip]) -> NDArray[np.float64]:
     """One score a clip, in the order given; a folder's files count in sorted order."""
-    return detector.score(_decode(_clips(clips), detector.settings, skip_bad=False))
+    return detector.score(decode(_clips(clips), replace(detector.settings, skip_bad=False)))
 
 
 def save(detector: Detector, path: str | os.PathLike[str]) -> None:
@@ -85,7 +86,8 @@ def _clips(audio: Audio | Iterable[Audio | Clip]) -> list[Clip]:
     clips = []
     for item in [audio] if isinstance(audio, str | os.PathLike | Recording | Clip) else audio:
         if isinstance(item, Clip):
-            clips.append(item)
+            named = isinstance(item.source, str | os.PathLike)
+            clips.append(replace(item, source=Path(str(item.source))) if named else item)
         elif isinstance(item, Recording):
             clips.append(Clip(item.name, item))
         elif isinstance(item, str | os.PathLike):
@@ -97,7 +99,3 @@ def _clips(audio: Audio | Iterable[Audio | Clip]) -> list[Clip]:
         else:
             raise RotorearError("Give paths, or arrays with their rate: Recording(samples, rate).")
     return clips
-
-
-def _decode(clips: Sequence[Clip], settings: Settings, skip_bad: bool) -> Clips:
-    return Clips(clips, settings.sr, threads=settings.n_workers, skip_bad=skip_bad)

@@ -74,8 +74,13 @@ def is_clutter(name: str) -> bool:
 
 def find_audio(folder: Path) -> list[Path]:
     """The audio files in a folder and its sub-folders, sorted."""
+
+    def refuse(error: OSError) -> None:
+        if isinstance(error, PermissionError):  # or its clips would be missed without a word
+            raise error
+
     found = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         folders[:] = [name for name in folders if not is_clutter(name)]
         found += [
             os.path.join(parent, name)

@@ -7,11 +7,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from rotorear.filterbank import DB_PER_LOG
 from rotorear.lines import LineSpectra
 
 Profile = NDArray[np.float32]
 
-DB_PER_LOG = 4.343
 _SPREAD_FLOOR_DB = 0.5
 _NOTABLE = 2.5  # healthy standard deviations
 _EDGE = 1.5  # a band reaches as far as its deviation stays above this

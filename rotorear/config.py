@@ -1,6 +1,7 @@
 """Typed settings: config.yaml, then a user's YAML file, then flags."""
 
 import math
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
@@ -103,7 +104,7 @@ def load_settings(
     name = "baseline" if values["detector"] == "wavenet" else values["detector"]
     for key, value in values.items():
         if isinstance(value, Path):
-            values[key] = Path(str(value).replace("{name}", name)).expanduser()
+            values[key] = Path(os.path.expanduser(str(value).replace("{name}", name)))
     return Settings(**values, chosen=frozenset(chosen))
 
 

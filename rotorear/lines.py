@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rotorear.filterbank import Filterbank, power_of
+
 FINE, COARSE, LOUD = range(3)  # the views of a window that `LineSpectra` gives
 VIEWS = 3
 
@@ -52,8 +54,8 @@ class LineSpectra(nn.Module):
     """
 
     hertz: Tensor
-    _fine_bands: Tensor
-    _coarse_bands: Tensor
+    _fine_bands: Filterbank
+    _coarse_bands: Filterbank
     _fine_window: Tensor
     _coarse_window: Tensor
     _blur: Tensor
@@ -70,7 +72,7 @@ class LineSpectra(nn.Module):
             bins = torch.fft.rfftfreq(size, 1 / rate)
             width = (_STEP * stored.clamp(min=_KNEE_HZ)).clamp(min=1.2 / seconds)
             bands = (1 - (bins[:, None] - stored).abs() / width).clamp(min=0)
-            self.register_buffer(f"_{name}_bands", bands / bands.sum(0), persistent=False)
+            self.add_module(f"_{name}_bands", Filterbank(bands / bands.sum(0)))
             window = torch.hann_window(size) / math.sqrt(size)
             self.register_buffer(f"_{name}_window", window, persistent=False)
 
@@ -79,9 +81,9 @@ class LineSpectra(nn.Module):
         fine = self._power(audio, self._fine_window)
         coarse = self._power(audio, self._coarse_window)
         views = (
-            fine.log().mean(1).exp() @ self._fine_bands,
-            coarse.log_().mean(1).exp() @ self._coarse_bands,
-            fine.sqrt_().mean(1).square() @ self._fine_bands,
+            self._fine_bands(fine.log().mean(1).exp()),
+            self._coarse_bands(coarse.log_().mean(1).exp()),
+            self._fine_bands(fine.sqrt_().mean(1).square()),
         )
         return torch.stack(views, dim=1).log()
 
@@ -113,6 +115,4 @@ class LineSpectra(nn.Module):
     def _power(audio: Tensor, window: Tensor) -> Tensor:
         size, samples = len(window), audio.shape[1]
         hop = (samples - size) // (2 * samples // size)  # a little over half overlaps; ends covered
-        spectrum = torch.fft.rfft(audio.unfold(1, size, hop) * window)
-        power: Tensor = torch.addcmul(spectrum.real.square(), spectrum.imag, spectrum.imag)
-        return power.add_(1e-8)
+        return power_of(torch.fft.rfft(audio.unfold(1, size, hop) * window)).add_(1e-8)

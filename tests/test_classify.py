@@ -154,7 +154,7 @@ def test_fast_mode_asks_the_cnn_only_where_the_trees_are_unsure(trained):
     model = Classifier.load(trained, torch.device("cpu"))
     audio = torch.from_numpy(np.stack([forest(n, n / 300) for n in range(70)] + [forest(0, 1)]))
     whole, fast = (model.probabilities([audio], fast=fast) for fast in (False, True))
-    sure = abs(whole["xgboost"] - 0.5) >= 0.48
+    sure = abs(whole["xgboost"] - 0.5) >= 0.495
     assert 0 < sure.sum() < len(sure)
     np.testing.assert_allclose(
         fast["both"], np.where(sure, whole["xgboost"], whole["both"]), atol=1e-5

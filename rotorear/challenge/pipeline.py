@@ -17,7 +17,7 @@ from rotorear.challenge.results import (
 from rotorear.challenge.scorefiles import read_scores, score_file, write_scores
 from rotorear.clips import Clips
 from rotorear.config import Settings
-from rotorear.dataset import list_split, load_split
+from rotorear.dataset import decode, list_split
 from rotorear.detectors import detector_class
 from rotorear.detectors.base import Detector
 from rotorear.detectors.saving import load_model, save_model
@@ -32,15 +32,14 @@ log = logging.getLogger(__name__)
 def run(settings: Settings, *, train: bool, splits: Sequence[str]) -> Result:
     """Train or load a detector, then score the given splits. All input is checked first."""
     kind, meter = detector_class(settings.detector), Meter(settings.energy)
-    for split in ["train"] * train + list(splits):  # names are quick to check; audio is not
-        list_split(settings.folder(split), split)
+    listed = {
+        split: list_split(settings.folder(split), split) for split in ["train"] * train + [*splits]
+    }
     device = choose_device(settings)
     detector = (
         kind(settings, device) if train else load_model(settings.model_file, settings, device)
     )
-    clips = {
-        split: load_split(detector.settings, split) for split in ["train"] * train + list(splits)
-    }
+    clips = {split: decode(own, detector.settings) for split, own in listed.items()}
     test = None
     if "test" in splits:
         names = [clip.name for clip in clips["test"]]

@@ -1,12 +1,11 @@
 """Fresh training examples from a few clips."""
 
-import math
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from rotorear.classify.spectra import Mels, Spectra
+from rotorear.filterbank import DB_PER_LOG
 from rotorear.lines import sample
 
 _RARE_SHARE = 0.3  # the rarer class is drawn at least this often
@@ -23,7 +22,7 @@ def _uniform(like: Tensor, low: float, high: float) -> Tensor:
 
 
 def _gain(like: Tensor, low_db: float, high_db: float) -> Tensor:
-    return (_uniform(like, low_db, high_db) * (math.log(10) / 20)).exp()
+    return (_uniform(like, low_db, high_db) / (2 * DB_PER_LOG)).exp()
 
 
 def balanced_rows(positive: Tensor) -> Tensor:

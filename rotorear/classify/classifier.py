@@ -37,7 +37,7 @@ _TREES = {
 }
 _AUGMENTED_ROWS = 4096  # added to the trees' rows; it matters when there are few clips
 _LEAST_DRAWS = 2048  # in an epoch of the CNN
-_SURE = 0.02  # in fast mode, the CNN is spared where the trees are this near to 0 or 1
+_SURE = 0.005  # in fast mode, the CNN is spared where the trees are this near to 0 or 1
 
 
 def decode(clips: list[Clip], settings: Settings, *, skip_bad: bool = False) -> Clips:

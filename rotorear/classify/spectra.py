@@ -6,6 +6,8 @@ import torch
 import torchaudio.functional as audio_functional
 from torch import Tensor, nn
 
+from rotorear.filterbank import DB_PER_LOG, Filterbank, power_of
+
 RATE = 12000
 SECONDS = 3
 N_FFT = 1024
@@ -25,27 +27,24 @@ class Mels(NamedTuple):
 
 class Spectra(nn.Module):
     window: Tensor
-    filters: Tensor
     cosines: Tensor
     slopes: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        banks = [
-            audio_functional.melscale_fbanks(N_FFT // 2 + 1, 0, RATE / 2, bands, RATE)
+        self.banks = nn.ModuleList(
+            Filterbank(audio_functional.melscale_fbanks(N_FFT // 2 + 1, 0, RATE / 2, bands, RATE))
             for bands in (CNN_BANDS, TREE_BANDS)
-        ]
+        )
         self.register_buffer("window", torch.hann_window(N_FFT))
-        self.register_buffer("filters", torch.cat(banks, dim=1))
         self.register_buffer("cosines", audio_functional.create_dct(TREE_BANDS, CNN_BANDS, "ortho"))
         # Deltas are linear in time, so they are one small matrix.
         self.register_buffer("slopes", audio_functional.compute_deltas(torch.eye(FRAMES)).T)
 
     def forward(self, audio: Tensor) -> Mels:
         spectrum = torch.stft(audio.float(), N_FFT, HOP, window=self.window, return_complex=True).mT
-        power = torch.addcmul(spectrum.real.square(), spectrum.imag, spectrum.imag)
-        decibels = (power @ self.filters).add_(FLOOR).log10_().mul_(10)
-        return Mels(*decibels.split([CNN_BANDS, TREE_BANDS], dim=2))
+        power = power_of(spectrum)
+        return Mels(*(bank(power).add_(FLOOR).log_().mul_(DB_PER_LOG) for bank in self.banks))
 
     def summary(self, mels: Mels) -> Tensor:
         """The trees' (n, 275) features: the mean and spread over time of the MFCCs and of the mel

@@ -18,6 +18,7 @@ def demo(parser: ArgumentParser) -> None:
 def _run(arguments: Namespace) -> None:
     from rotorear.challenge import pipeline
     from rotorear.challenge.metric import percent
+    from rotorear.challenge.official import ORIGIN_NOTES
     from rotorear.challenge.results import read_result
     from rotorear.challenge.simulator import simulate
     from rotorear.cli.printing import print_table
@@ -43,5 +44,5 @@ def _run(arguments: Namespace) -> None:
     write_report(results, out / "report.html")
     print()
     print_table(rows)
-    print("The data is simulated and the training short: these are not challenge results.")
+    print(ORIGIN_NOTES[results[0].origin], "Training was cut short for the demo.")
     print(f"Open {out / 'report.html'} to see and hear what each detector gets wrong.")

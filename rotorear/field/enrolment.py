@@ -51,8 +51,9 @@ def enroll(sources: Sequence[Source], settings: Settings, false_alarm_rate: floa
     if not sources:
         raise RotorearError("There are no recordings to enrol.")
     kind, device = detector_class(settings.detector), choose_device(settings)
-    # Listen only as high as the poorest recording goes.
-    settings = replace(settings, sr=min(settings.sr, max(_LOWEST_RATE, lowest_rate(sources))))
+    if (rate := max(_LOWEST_RATE, lowest_rate(sources))) < settings.sr:
+        log.info("Listening at %d Hz, the lowest rate among the recordings.", rate)
+        settings = replace(settings, sr=rate)
     lines = LineSpectra(settings.sr).to(device)
     audio, sound, healthy = _steady_audio(sources, lines, settings)
     seconds = WINDOW_SECONDS * sum(map(len, audio.values()))

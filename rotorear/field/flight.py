@@ -17,9 +17,10 @@ from rotorear.lines import LineSpectra, sample
 Mask = NDArray[np.bool_]
 
 _FAINTEST_LINES_DB = 0.7  # noise alone stays below this
-_FAINT, _FAINT_IF_AKIN = 0.65, 0.5  # the least share of the enrolled drone's line strength
-_AKIN = 0.25  # a similarity to the enrolled sound that a damaged drone keeps, even in noise
-_FAMILIAR = 0.6  # and one that leaves no doubt, however quiet the window
+# The more a window resembles the enrolled sound, the less of its line strength it needs: a fault
+# may change the lines or bury them, but sound that has neither is something else.
+_FAMILIAR, _CLEAR = 0.6, 0.65
+_SIMILARITIES, _STRENGTH_NEEDED = (0.2, 0.33, _FAMILIAR), (_CLEAR, 0.5, 0.25)
 _SPEEDS = 0.1  # similarity allows for rotors this much faster or slower
 _QUIET_DB = 8  # this far under the recording's flying level, the drone is idling or off
 _HUM_SHARE = 0.5
@@ -88,12 +89,12 @@ def flying(
 ) -> Mask:
     """The usable windows of steady flight. A recording that has none is refused."""
     strength = line_strength(measures)
-    lines_needed = np.where(similarity >= _AKIN, _FAINT_IF_AKIN, _FAINT) * sound.strength
+    lines_needed = np.interp(similarity, _SIMILARITIES, _STRENGTH_NEEDED) * sound.strength
     running = strength >= np.maximum(lines_needed, _FAINTEST_LINES_DB)
     familiar = similarity >= _FAMILIAR
     running &= familiar | sound.hums | (measures[:, MAINS] < _HUM_SHARE)
     if running.any():
-        clearest = min(_FAINT * sound.strength, strength[running].max())
+        clearest = min(_CLEAR * sound.strength, strength[running].max())
         running &= familiar | _is_loud(measures, running & (strength >= clearest))
     running[1:-1] |= running[:-2] & running[2:]  # a knock or a gust does not stop the rotors
     steady = np.zeros_like(running)

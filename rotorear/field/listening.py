@@ -10,10 +10,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rotorear.audio import Samples, Source, read_blocks, read_windows, rebatch
-from rotorear.bands import DB_PER_LOG, Profile, profiles
+from rotorear.bands import Profile, profiles
 from rotorear.config import WINDOW_SECONDS
 from rotorear.device import batch_size
 from rotorear.errors import UnusableAudioError
+from rotorear.filterbank import DB_PER_LOG
 from rotorear.lines import FINE, LineSpectra
 from rotorear.progress import progress
 

@@ -113,7 +113,11 @@ def _own_modules() -> dict[str, Path]:
         file = vars(module).get("__file__") if hasattr(module, "__dict__") else None
         stem = name.replace(".", "/")
         for relative in (f"{stem}.py", f"{stem}/__init__.py"):
-            if file and Path(file) == _ROOT / relative and name.partition(".")[0] != "rotorear":
+            if (
+                file
+                and Path(file) == _ROOT / relative
+                and name.partition(".")[0] not in ("rotorear", "__main__")
+            ):
                 found[relative] = Path(file)
     return found
 

@@ -11,9 +11,8 @@ from rotorear.challenge.official import ORIGIN_NOTES
 from rotorear.challenge.pipeline import refuse_leaks
 from rotorear.challenge.results import Result, read_result
 from rotorear.challenge.scorefiles import score_file, write_scores
-from rotorear.clips import Clips
 from rotorear.config import FEATURE_KEYS, Settings
-from rotorear.dataset import list_split, name_key, parse_name
+from rotorear.dataset import decode, list_split, name_key, parse_name
 from rotorear.detectors.base import Detector
 from rotorear.detectors.saving import load_model
 from rotorear.device import choose_device
@@ -45,7 +44,7 @@ def submit(settings: Settings, out: Path) -> list[str]:
     if strays := [n for n in detector.trained_on if (f := parse_name(n)) and f.split != "train"]:
         raise RotorearError(f"The model was trained on eval or test clips:{listing(strays)}")
     for own in clips.values():
-        refuse_leaks(detector.trained_on, Clips(own, detector.settings.sr))
+        refuse_leaks(detector.trained_on, decode(own, detector.settings))
     prepare_folder(out.parent)
     with tempfile.TemporaryDirectory(prefix=".submit-", dir=out.parent) as folder:
         staging = Path(folder)
