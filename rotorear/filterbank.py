@@ -29,4 +29,4 @@ class Filterbank(nn.Module):
     def forward(self, spectra: Tensor) -> Tensor:
         rows = spectra.reshape(-1, spectra.shape[-1])
         parts = [rows[:, s] @ block for s, block in zip(self.spans, self.buffers(), strict=True)]
-        return torch.cat(parts, dim=1).unflatten(0, spectra.shape[:-1])
+        return torch.cat(parts, dim=1).view(*spectra.shape[:-1], -1)

@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 
 # A network of 16 mel bands trains in a blink and takes the same code paths.
 TINY = ("--n-mels", 16, "--epochs", 2, "--batch-size", 8, "--device", "cpu")
-QUICK = ("--trees", 250, "--epochs", 3, "--batch-size", 16, "--device", "cpu")  # for classify
+QUICK = ("--trees", 600, "--epochs", 3, "--batch-size", 16, "--device", "cpu")  # for classify
 
 
 @dataclass

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from sounds import forest, write, write_classes
 
-from rotorear.classify import augment, jobs
+from rotorear.classify import augment, classifier, jobs
 from rotorear.classify.classifier import Classifier
 from rotorear.classify.data import choose_classes, read_labelled
 from rotorear.classify.evaluation import deal_groups, figures
@@ -150,11 +150,12 @@ def test_predict_takes_any_rate_and_length(cli, trained):
     assert predictions(cli, trained, "new", "--threshold", 0)["calm"][0] == "chainsaw"
 
 
-def test_fast_mode_asks_the_cnn_only_where_the_trees_are_unsure(trained):
+def test_fast_mode_asks_the_cnn_only_where_the_trees_are_unsure(trained, monkeypatch):
+    monkeypatch.setattr(classifier, "_SURE", 0.05)  # a few clips never make the trees very sure
     model = Classifier.load(trained, torch.device("cpu"))
     audio = torch.from_numpy(np.stack([forest(n, n / 300) for n in range(70)] + [forest(0, 1)]))
     whole, fast = (model.probabilities([audio], fast=fast) for fast in (False, True))
-    sure = abs(whole["xgboost"] - 0.5) >= 0.495
+    sure = abs(whole["xgboost"] - 0.5) >= 0.45
     assert 0 < sure.sum() < len(sure)
     np.testing.assert_allclose(
         fast["both"], np.where(sure, whole["xgboost"], whole["both"]), atol=1e-5

@@ -16,7 +16,6 @@ from sounds import RATE, hum, write
 
 import rotorear
 from rotorear import Recording, RotorearError
-from rotorear.field import enrolment
 from rotorear.field.overview import Overview
 from rotorear.field.threshold import Calibration, choose_threshold, timeline
 
@@ -122,28 +121,24 @@ def test_scanning_keeps_no_audio(monitor, tmp_path):
     assert peak(20) < 1.2 * peak(3)
 
 
-def test_the_threshold_comes_from_recordings_that_the_detector_had_not_heard(monkeypatch):
-    kind, heard_and_scored = enrolment.detector_class("spectral"), []
-    real = kind.score
+def test_the_threshold_comes_from_recordings_that_the_detector_had_not_heard():
+    sounds = {f"r{n}": flight(n % 3, 14) for n in range(4)}  # r3 is a copy of r0
+    monitor = rotorear.enroll([Recording(sound, RATE, name) for name, sound in sounds.items()])
+    held_out = monitor.calibration.held_out
+    assert list(held_out) == ["r0", "r1", "r2"]
+    assert monitor.calibration.threshold > max(held_out.values())
+    for (name, score), detector in zip(held_out.items(), monitor.detectors, strict=True):
+        assert {clip.partition("#")[0] for clip in detector.trained_on} == held_out.keys() - {name}
+        windows = [Recording(window, RATE) for window in sounds[name].reshape(7, -1)]
+        assert np.median(rotorear.score(detector, windows)) == pytest.approx(score, abs=1e-2)
 
-    def spy(detector, clips):
-        heard_and_scored.append(
-            [
-                {name.partition("#")[0] for name in names}
-                for names in (detector.trained_on, clips.fingerprints)
-            ]
-        )
-        return real(detector, clips)
 
-    monkeypatch.setattr(kind, "score", spy)
-    recordings = [Recording(flight(n % 3), RATE, f"r{n}") for n in range(4)]  # r3 is a copy of r0
-    assert rotorear.enroll(recordings).calibration.recordings == 3
-    assert sorted(map(sorted, (scored for _, scored in heard_and_scored))) == [
-        ["r0"],
-        ["r1"],
-        ["r2"],
-    ]
-    assert not any(heard & scored for heard, scored in heard_and_scored)
+def test_knocks_in_the_enrolled_audio_are_not_learnt():
+    sound = flight(1, 60)
+    sound[20 * RATE : 22 * RATE] += 3 * hum(0, shaft_hz=95, faulty=True)
+    plain, knocked = (rotorear.enroll(Recording(s, RATE)) for s in (flight(1, 60), sound))
+    faulty = flight(2, faulty=True)
+    assert scan(knocked, faulty).score == pytest.approx(scan(plain, faulty).score, rel=0.15)
 
 
 @pytest.mark.parametrize(("recordings", "rate"), [(39, 0.05), (39, 0.25), (5, 0.05)])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from rotorear.audio import Recording, Samples, Source, lowest_rate
 from rotorear.bands import HealthyProfile, Profile
@@ -12,6 +13,7 @@ from rotorear.clips import Clip, Clips, handle_unusable
 from rotorear.config import WINDOW_SECONDS, Settings
 from rotorear.detectors import detector_class
 from rotorear.detectors.base import Detector
+from rotorear.detectors.spectral import SpectralDetector
 from rotorear.device import choose_device
 from rotorear.errors import RotorearError, UnusableAudioError, listing
 from rotorear.field.flight import RotorSound, flying
@@ -28,6 +30,7 @@ MIN_SECONDS = 20
 ENOUGH_SECONDS = 120
 _LOWEST_RATE = 8000
 _FOLDS = 5
+_STRAY_SPREADS = 5
 _OUTLIER_SPREADS = 5
 
 
@@ -65,19 +68,17 @@ def enroll(sources: Sequence[Source], settings: Settings, false_alarm_rate: floa
 
     # Whole recordings are held out, because parts of one are more alike than two flights are.
     units = audio if len(audio) > 1 else _fifths(audio)
-
-    def fit(names: Sequence[str]) -> Detector:
-        detector = kind(settings, device)
-        detector.fit(_clips(units, names, settings.sr))
-        return detector
-
+    typical = _without_outliers(units, settings, device)
+    # These very detectors go on to scan. One refitted on everything would score on another scale.
+    detectors: list[Detector] = []
     held_out: dict[str, Scores] = {}
     for fold in range(min(_FOLDS, len(units))):
         unheard = list(units)[fold::_FOLDS]
-        detector = fit([name for name in units if name not in unheard])
+        detectors.append(detector := kind(settings, device))
+        detector.fit(_clips(typical, [name for name in units if name not in unheard], settings.sr))
         held_out |= {name: detector.score(_clips(units, [name], settings.sr)) for name in unheard}
     calibration = _calibrate(held_out, len(audio), seconds, false_alarm_rate)
-    return Monitor(fit(list(units)), calibration, sound, healthy, lines)
+    return Monitor(detectors, calibration, sound, healthy, lines)
 
 
 def describe(calibration: Calibration) -> list[str]:
@@ -168,6 +169,29 @@ def _fifths(audio: dict[str, Samples]) -> dict[str, Samples]:
     return {f"{name}, part {n}": part for n, part in enumerate(np.array_split(windows, _FOLDS), 1)}
 
 
+def _without_outliers(
+    parts: dict[str, Samples], settings: Settings, device: torch.device
+) -> dict[str, Samples]:
+    """Leave out stray windows, such as a knock or a word, which would blunt the detector."""
+    windows = np.concatenate(list(parts.values()))
+    halves = [_clips({"": windows[first::2]}, [""], settings.sr) for first in (0, 1)]
+    screen, scores = SpectralDetector(settings, device), np.empty(len(windows))
+    for first in (0, 1):  # a detector that has heard a stray window would not find it strange
+        screen.fit(halves[1 - first])
+        own_half = screen.score(halves[first])
+        scores[first::2] = (own_half - np.median(own_half)) / (_spread(own_half) + 1e-9)
+    own_scores = np.split(scores, np.cumsum([len(part) for part in parts.values()])[:-1])
+    return {
+        name: part[own <= np.median(own) + _STRAY_SPREADS]
+        for (name, part), own in zip(parts.items(), own_scores, strict=True)
+    }
+
+
+def _spread(scores: Scores) -> float:
+    """A standard deviation from the median deviation, which outliers do not inflate."""
+    return 1.4826 * float(np.median(abs(scores - np.median(scores))))
+
+
 def _clips(parts: dict[str, Samples], names: Sequence[str], rate: int) -> Clips:
     """Each window of the named parts as a clip."""
     windows = [(f"{name}#{n}", window) for name in names for n, window in enumerate(parts[name])]
@@ -177,9 +201,7 @@ def _clips(parts: dict[str, Samples], names: Sequence[str], rate: int) -> Clips:
 def _calibrate(
     held_out: dict[str, Scores], recordings: int, seconds: float, rate: float
 ) -> Calibration:
-    windows = np.concatenate(list(held_out.values()))
-    # A standard deviation from the median deviation, which knocks and voices do not inflate.
-    spread = 1.4826 * float(np.median(abs(windows - np.median(windows))))
+    spread = _spread(np.concatenate(list(held_out.values())))
     scores = {name: float(timeline(own, spread).max()) for name, own in held_out.items()}
     threshold = choose_threshold(list(scores.values()), recordings, rate, spread)
     return Calibration(threshold, rate, spread, recordings, seconds, scores)

@@ -48,13 +48,17 @@ class Finding:
 
 @dataclass(frozen=True)
 class Monitor:
-    """A detector fitted to one drone, with its threshold."""
+    """Detectors fitted to one drone, each without some recordings, and their threshold."""
 
-    detector: Detector
+    detectors: list[Detector]
     calibration: Calibration
     sound: RotorSound
     healthy: HealthyProfile
     lines: LineSpectra = field(repr=False)
+
+    @property
+    def rate(self) -> int:
+        return self.detectors[0].settings.sr
 
     def scan(self, source: Source | str, observe: Callable[[Heard], None] | None = None) -> Finding:
         """Judge one recording. A bad one is `unusable`, not an error."""
@@ -66,12 +70,14 @@ class Monitor:
 
     def save(self, path: Path | str) -> None:
         """Write a model file. One that is already there is kept beside it."""
+        first, *others = self.detectors
         enrolment = {
+            "other_states": [detector.state() for detector in others],
             "calibration": asdict(self.calibration),
             "sound": asdict(self.sound),
             "healthy": {key: values.tolist() for key, values in asdict(self.healthy).items()},
         }
-        save_model(self.detector, Path(path), enrolment=enrolment)
+        save_model(first, Path(path), enrolment=enrolment)
 
     @classmethod
     def read(cls, path: Path, settings: Settings) -> "Monitor":
@@ -82,29 +88,34 @@ class Monitor:
             raise RotorearError(
                 f"{path} has no threshold. `rotorear enroll` makes a model with one."
             )
-        detector = restore_model(content, path, settings, choose_device(settings))
+        device = choose_device(settings)
+        detectors = [
+            restore_model(content | {"state": state}, path, settings, device)
+            for state in (content["state"], *enrolment["other_states"])
+        ]
         healthy = {
             key: np.array(values, np.float32) for key, values in enrolment["healthy"].items()
         }
         return cls(
-            detector,
+            detectors,
             Calibration(**enrolment["calibration"]),
             RotorSound(**enrolment["sound"]),
             HealthyProfile(**healthy),
-            LineSpectra(detector.settings.sr).to(detector.device),
+            LineSpectra(detectors[0].settings.sr).to(device),
         )
 
     @torch.no_grad()
     def _scan(self, source: Source, observe: Callable[[Heard], None] | None) -> Finding:
         threshold, templates = self.calibration.threshold, self.sound.templates(self.lines)
-        listener = Listener(source, self.lines, self.detector.settings.sr)
+        listener = Listener(source, self.lines, self.rate)
         rows: list[
             list[float]
         ] = []  # plain numbers: small arrays would pin the freed audio's memory
         profiles = Overview(len(templates))
         for heard in listener:
             conditions = [Condition()] * len(heard.audio)
-            scores = self.detector.score_windows(heard.audio, conditions).cpu().numpy()
+            votes = [detector.score_windows(heard.audio, conditions) for detector in self.detectors]
+            scores = torch.stack(votes).mean(0).cpu().numpy()
             rows += np.column_stack(
                 [scores, (heard.pattern @ templates).max(1), heard.measures]
             ).tolist()

@@ -25,7 +25,7 @@ class ScanPage:
 
     def scan(self, source: Source) -> Finding:
         """Scan a recording, and draw it from the same pass over its audio."""
-        hertz, rate = self.monitor.healthy.hertz, self.monitor.detector.settings.sr
+        hertz, rate = self.monitor.healthy.hertz, self.monitor.rate
         overview = Overview(len(hertz))
 
         def observe(heard: Heard) -> None:
