@@ -16,7 +16,6 @@ VARIANTS = {
     "the whole recipe": WHOLE,
     "no playback-speed classes": replace(WHOLE, speed_steps=(0,)),
     "no label smoothing": replace(WHOLE, label_smoothing=0),
-    "no hidden bands": replace(WHOLE, masked=0),
     "no speed jitter": replace(WHOLE, jitter=0),
 }
 

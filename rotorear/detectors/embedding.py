@@ -28,7 +28,6 @@ class Recipe:
     speed_steps: tuple[int, ...] = (0, 0, 0, -1, 1, -2, 2, -3, 3)  # drawn evenly; each is a class
     speed_step: float = 0.03
     jitter: float = 0.006  # of speed, within a class: no two flights are trimmed alike
-    masked: float = 0.8  # how much of the spectrum may be hidden; 0 hides none
     label_smoothing: float = 0.4
 
 
@@ -49,10 +48,10 @@ class Encoder(nn.Module):
         project = nn.Linear(channels * bands, _DIMENSIONS, bias=False)
         self.layers = nn.Sequential(*layers, nn.Flatten(), project, nn.BatchNorm1d(_DIMENSIONS))
 
-    def forward(self, spectra: Tensor, visible: Tensor | float = 1.0) -> Tensor:
+    def forward(self, spectra: Tensor) -> Tensor:
         envelope = spectra @ self.blur
         tilt = envelope[:, :1] - envelope[:, :1].mean(2, keepdim=True)
-        embedding: Tensor = self.layers(torch.cat([(spectra - envelope) * visible, 0.3 * tilt], 1))
+        embedding: Tensor = self.layers(torch.cat([spectra - envelope, 0.3 * tilt], 1))
         return embedding
 
 
@@ -61,9 +60,9 @@ class EmbeddingDetector(CalibratedDetector):
 
     A small convolutional network over time-pooled spectra learns to name a healthy clip's drone
     and direction, and which of seven playback speeds it is heard at. That makes it attend to where
-    the rotors' lines lie and ignore the background. Random bands are hidden during training. The
-    score is the Mahalanobis distance of a clip's unit-length embedding from the training clips of
-    its drone and direction, in standard deviations of those clips.
+    the rotors' lines lie and ignore the background. The score is the Mahalanobis distance of a
+    clip's unit-length embedding from the training clips of its drone and direction, in standard
+    deviations of those clips.
     """
 
     recipe = Recipe()
@@ -104,17 +103,13 @@ class EmbeddingDetector(CalibratedDetector):
 
         def loss(batch: Tensor, group: Tensor) -> Tensor:
             n = len(batch)
-            stretch, cover = torch.rand(2, n, 1, device=device)
+            stretch = 0.8 + 0.4 * torch.rand(n, 1, device=device)
             drawn = torch.randint(len(steps), (n,), device=device)
-            change = steps[drawn, None] * recipe.speed_step * (0.8 + 0.4 * stretch)
+            change = steps[drawn, None] * recipe.speed_step * stretch
             speed = (change + recipe.jitter * torch.randn(n, 1, device=device)).exp()
             played = self.lines.at_speed(batch, speed)
-            hills = F.interpolate(
-                torch.randn(n, 1, 24, device=device), played.shape[2], mode="linear"
-            )
-            visible = hills.sigmoid() >= 0.6 * recipe.masked * cover[:, None]
             targets = group * len(speeds) + speed_class[drawn]
-            logits = head(self.encoder(played, visible))
+            logits = head(self.encoder(played))
             return F.cross_entropy(logits, targets, label_smoothing=recipe.label_smoothing)
 
         # The network is too small to gain from bf16 or a compiler, and batch norm needs two rows.
