@@ -22,8 +22,10 @@ class EnsembleDetector(CalibratedDetector):
 
     @classmethod
     def method(cls) -> str:
-        members = (EmbeddingDetector, SpectralDetector)
-        return "\n\n".join([super().method(), *(member.method() for member in members)])
+        return (
+            f"{super().method()}\n\n**Each embedding network.** {EmbeddingDetector.method()}"
+            f"\n\n**The spectral detector.** {SpectralDetector.method()}"
+        )
 
     def __init__(self, settings: Settings, device: torch.device) -> None:
         super().__init__(settings, device)

@@ -43,7 +43,7 @@ class _Flight:
     measures: Measures
     patterns: Profile
     profiles: Profile
-    clipped: list[float]
+    clipped: Sequence[float]
 
 
 def enroll(sources: Sequence[Source], settings: Settings, false_alarm_rate: float) -> Monitor:

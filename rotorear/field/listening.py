@@ -1,5 +1,6 @@
 """Streaming a recording, and measuring what tells a flight from its surroundings."""
 
+from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -22,6 +23,7 @@ from rotorear.progress import progress
 LEVEL = 0  # in dB
 LASTING = 1  # the strength, in dB, of the lines that it shares with the window before
 MAINS = 2  # the share of its power that is mains hum
+MEASURES = 3
 Measures = NDArray[np.float32]
 
 _LEVEL = 0.05  # every window is brought to this, so that no detector can go by loudness
@@ -48,7 +50,7 @@ class Listener:
     def __init__(self, source: Source, lines: LineSpectra, rate: int) -> None:
         self.source, self.lines, self.rate = source, lines, rate
         self.seconds = 0.0
-        self.clipped: list[float] = []  # each window's share of samples at the rails
+        self.clipped = array("f")  # each window's share of samples at the rails
         self._previous: Tensor | None = None
 
     def __iter__(self) -> Iterator[Heard]:

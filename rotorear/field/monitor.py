@@ -18,7 +18,7 @@ from rotorear.detectors.saving import restore_model, save_model
 from rotorear.device import choose_device
 from rotorear.errors import RotorearError, UnusableAudioError
 from rotorear.field.flight import RotorSound, flying, runs_of
-from rotorear.field.listening import Heard, Listener
+from rotorear.field.listening import MEASURES, Heard, Listener
 from rotorear.field.overview import Overview
 from rotorear.field.threshold import Calibration, Scores, timeline
 from rotorear.lines import LineSpectra
@@ -108,21 +108,21 @@ class Monitor:
     def _scan(self, source: Source, observe: Callable[[Heard], None] | None) -> Finding:
         threshold, templates = self.calibration.threshold, self.sound.templates(self.lines)
         listener = Listener(source, self.lines, self.rate)
-        rows: list[
-            list[float]
-        ] = []  # plain numbers: small arrays would pin the freed audio's memory
+        rows = bytearray()  # one buffer: many small arrays would pin the freed audio's memory
         profiles = Overview(len(templates))
         for heard in listener:
             conditions = [Condition()] * len(heard.audio)
             votes = [detector.score_windows(heard.audio, conditions) for detector in self.detectors]
             scores = torch.stack(votes).mean(0).cpu().numpy()
-            rows += np.column_stack(
-                [scores, (heard.pattern @ templates).max(1), heard.measures]
-            ).tolist()
+            rows += (
+                np.column_stack([scores, (heard.pattern @ templates).max(1), heard.measures])
+                .astype(np.float32)
+                .tobytes()
+            )
             profiles.add(heard.profile)
             if observe:
                 observe(heard)
-        table = np.array(rows, np.float32)
+        table = np.frombuffer(rows, np.float32).reshape(-1, 2 + MEASURES)
         steady = flying(source, table[:, 2:], table[:, 1], listener.clipped, self.sound)
         through_time = np.full(len(steady), np.nan)
         through_time[steady] = timeline(table[steady, 0].astype(float), self.calibration.spread)
