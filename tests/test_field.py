@@ -183,6 +183,12 @@ def test_enrolment_says_when_there_is_too_little(cli):
     )
 
 
+def test_a_long_recording_beside_a_scrap_of_one_is_enrolled():
+    monitor = rotorear.enroll([Recording(flight(1, 120), RATE), Recording(flight(2, 4), RATE)])
+    assert min(len(detector.trained_on) for detector in monitor.detectors) > 40
+    assert scan(monitor, flight(3, faulty=True)).verdict == "anomalous"
+
+
 def test_enrolment_lists_unusable_files_and_points_out_a_faulty_one(cli):
     for n in range(6):
         write(Path(f"mine/{n}.wav"), flight(n, faulty=n == 5))

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from rotorear.audio import Encoded, find_audio
+from rotorear.audio import Encoded, Source, find_audio
 from rotorear.clips import Clip
 from rotorear.errors import RotorearError, import_extra, listing
 from rotorear.tables import column_key, load_table
@@ -112,11 +113,21 @@ def _from_hub(name: str, split: str, column: str | None) -> Labelled:
     classes = dict(enumerate(getattr(rows.features["label"], "names", _HUB_CLASSES)))
     # The Arrow table is mapped from disk and leaves the audio encoded, for soundfile to decode.
     table = rows.data
-    clips = []
-    for number, cell in enumerate(table["audio"]):
-        content = cell["bytes"].as_buffer() if cell.is_valid and cell["bytes"].is_valid else b""
-        clips.append(Clip(row := f"{split} row {number}", Encoded(memoryview(content), row)))
-    names = [clip.name for clip in clips]
+    names = [f"{split} row {number}" for number in range(len(rows))]
+    clips = [
+        Clip(row, _hub_audio(cell, row)) for row, cell in zip(names, table["audio"], strict=True)
+    ]
     labels = [str(classes.get(label, label)).casefold() for label in table["label"].to_pylist()]
     groups = dict(zip(names, map(str, table[column].to_pylist()), strict=True)) if column else {}
     return Labelled(clips, dict(zip(names, labels, strict=True)), groups, has_empty_clips=True)
+
+
+def _hub_audio(cell: Any, name: str) -> Source:
+    """An audio cell holds a file's bytes, or else its path."""
+    if cell.is_valid and cell["bytes"].is_valid:
+        return Encoded(memoryview(cell["bytes"].as_buffer()), name)
+    return (
+        Path(cell["path"].as_py())
+        if cell.is_valid and cell["path"].is_valid
+        else Encoded(b"", name)
+    )

@@ -26,7 +26,8 @@ def enroll(parser: ArgumentParser) -> None:
         settings = settings_from(arguments)
         from rotorear.audio import expand
         from rotorear.energy import Meter
-        from rotorear.field.enrolment import describe, enroll
+        from rotorear.field.enrolment import enroll
+        from rotorear.field.output import describe
         from rotorear.files import prepare_file
 
         paths = expand(arguments.paths)

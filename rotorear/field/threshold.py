@@ -44,6 +44,11 @@ class Calibration:
         return float(rates[mass.searchsorted(0.95 * mass[-1])])
 
 
+def spread_of(scores: Scores) -> float:
+    """A standard deviation from the median deviation, which outliers do not inflate."""
+    return 1.4826 * float(np.median(abs(scores - np.median(scores))))
+
+
 def sustained(scores: Scores) -> Scores:
     """For each window, the median of the stretch around it."""
     if len(scores) <= STRETCH:
