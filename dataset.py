@@ -28,7 +28,7 @@ class ClipName:
 
 
 def name_key(name: str) -> str:
-    """What two spellings of one clip's name have in common, across file systems."""
+    """What two spellings of one name have in common, across file systems."""
     return unicodedata.normalize("NFC", name).casefold()
 
 

@@ -149,7 +149,7 @@ def read_result(result_dir: Path, settings: Settings) -> Result:
         source = sources.get(name, {})
         folder = settings.folder(name)
         chosen = f"{name}_dir" in settings.chosen
-        if not chosen and "folder" in source:
+        if not chosen and "folder" in source and Path(source["folder"]).is_dir():
             folder = Path(source["folder"])
         if source.get("csv_sha256") == file_digest(path):
             result.sources[name] = source

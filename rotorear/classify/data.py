@@ -8,6 +8,7 @@ from typing import Any
 
 from rotorear.audio import Encoded, Source, find_audio
 from rotorear.clips import Clip
+from rotorear.dataset import name_key
 from rotorear.errors import RotorearError, import_extra, listing
 from rotorear.tables import column_key, load_table
 
@@ -56,9 +57,9 @@ def choose_classes(labels: Sequence[str], positive: str | None) -> tuple[str, st
         raise RotorearError(f"There must be exactly two classes, but there are:{listing(found)}")
     (common, most), (rare, fewest) = counts.most_common()
     if positive is not None:
-        if positive.casefold() not in counts:
+        if name_key(positive) not in counts:
             raise RotorearError(f"--positive must be {common!r} or {rare!r}, not {positive!r}.")
-        return (common, rare) if positive.casefold() == rare else (rare, common)
+        return (common, rare) if name_key(positive) == rare else (rare, common)
     if (common in _BACKGROUND_NAMES) != (rare in _BACKGROUND_NAMES):
         return (common, rare) if common in _BACKGROUND_NAMES else (rare, common)
     if most == fewest:
@@ -78,7 +79,7 @@ def _from_folders(root: Path) -> Labelled:
         raise RotorearError(
             f"{root} needs a sub-folder for each class. In none are:{listing(loose)}"
         )
-    labels = {str(file): file.relative_to(root).parts[0].casefold() for file in files}
+    labels = {str(file): name_key(file.relative_to(root).parts[0]) for file in files}
     return Labelled([Clip(str(file), file) for file in files], labels)
 
 
@@ -92,9 +93,9 @@ def _from_table(path: Path, column: str | None) -> Labelled:
         if str(file) in labels:
             raise RotorearError(f"{path}, line {line}: {row['file_name']} is listed twice.")
         clips.append(Clip(str(file), file))
-        labels[str(file)] = row["label"].casefold()
+        labels[str(file)] = name_key(row["label"])
         if column:
-            groups[str(file)] = row[needed[-1]].casefold()
+            groups[str(file)] = name_key(row[needed[-1]])
     return Labelled(clips, labels, groups)
 
 
@@ -117,7 +118,7 @@ def _from_hub(name: str, split: str, column: str | None) -> Labelled:
     clips = [
         Clip(row, _hub_audio(cell, row)) for row, cell in zip(names, table["audio"], strict=True)
     ]
-    labels = [str(classes.get(label, label)).casefold() for label in table["label"].to_pylist()]
+    labels = [name_key(str(classes.get(label, label))) for label in table["label"].to_pylist()]
     groups = dict(zip(names, map(str, table[column].to_pylist()), strict=True)) if column else {}
     return Labelled(clips, dict(zip(names, labels, strict=True)), groups, has_empty_clips=True)
 
