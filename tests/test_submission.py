@@ -102,7 +102,8 @@ def test_incomplete_scores_are_refused(cli, scored):
 def test_a_model_that_has_heard_a_test_clip_is_refused(cli, data):
     shutil.copy(data / "test/test_A_Back_000000.wav", data / "train/train_A_Back_normal_9.wav")
     for command in ("train", "eval", "test"):
-        cli.ok(command, *TINY)
+        printed = cli.ok(command, *TINY).out
+    assert "In the test result, 1 clips are copies of training clips" in printed
     assert "train_A_Back_normal_9 is test_A_Back_000000" in cli.refuses("submit")
 
 

@@ -3,18 +3,16 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 
-from rotorear.challenge.metric import WEIGHTS
 from rotorear.challenge.results import (
     METRICS_FILE,
     Result,
     TestLabels,
     labels_for,
-    make_split,
     read_sources,
+    result_of_model,
 )
-from rotorear.challenge.scorefiles import read_scores, score_file, write_scores
+from rotorear.challenge.scorefiles import score_file, write_scores
 from rotorear.clips import Clips
 from rotorear.config import Settings
 from rotorear.dataset import decode, list_split
@@ -54,10 +52,16 @@ def run(settings: Settings, *, train: bool, splits: Sequence[str]) -> Result:
     return result
 
 
-def refuse_leaks(trained_on: dict[str, str], clips: Clips) -> None:
-    """Refuse training clips that are, by their sound, eval or test clips under another name."""
+def find_leaks(trained_on: dict[str, str], clips: Clips) -> list[str]:
+    """Training clips that are, by their sound, among these clips under another name."""
     by_sound = {fingerprint: name for name, fingerprint in clips.fingerprints.items()}
-    if leaks := [f"{name} is {by_sound[f]}" for name, f in trained_on.items() if f in by_sound]:
+    return [
+        f"{name} is {by_sound[sound]}" for name, sound in trained_on.items() if sound in by_sound
+    ]
+
+
+def refuse_leaks(trained_on: dict[str, str], clips: Clips) -> None:
+    if leaks := find_leaks(trained_on, clips):
         raise RotorearError(f"Eval or test clips are among the training clips:{listing(leaks)}")
 
 
@@ -78,47 +82,25 @@ def _score(
     detector: Detector, clips: dict[str, Clips], test: TestLabels | None, meter: Meter
 ) -> Result:
     settings = detector.settings
-    result = Result(settings.result_dir)
     with meter.measure("features and inference"):
-        scores = {
-            split: dict(zip((clip.name for clip in own), detector.score(own).tolist(), strict=True))
-            for split, own in clips.items()
+        scores = {split: detector.score(own).tolist() for split, own in clips.items()}
+    model, sources = file_digest(settings.model_file), read_sources(settings.result_dir)
+    labels = test.path if test and not test.missing else None
+    for split, own in clips.items():
+        path = score_file(settings.result_dir, split)
+        write_scores(path, dict(zip((clip.name for clip in own), scores[split], strict=True)))
+        log.info("Wrote %s.", path)
+        sources[split] = {
+            "model": str(settings.model_file.absolute()),
+            "model_sha256": model,
+            "csv_sha256": file_digest(path),
+            "clips_sha256": own.digest,
+            "folder": str(settings.folder(split).absolute()),
+            "labels": str(labels.absolute()) if labels and split == "test" else None,
+            "skipped": len(own.skipped),
+            "trained_on": len(find_leaks(detector.trained_on, own)),
         }
-    model = file_digest(settings.model_file)
-    sources = read_sources(result.folder)
-    for split in WEIGHTS:
-        path, source = score_file(result.folder, split), sources.get(split, {})
-        if split in scores:
-            write_scores(path, scores[split])
-            log.info("Wrote %s.", path)
-            labels = test.path if split == "test" and test and not test.missing else None
-            sources[split] = source = {
-                "model": str(settings.model_file.absolute()),
-                "model_sha256": model,
-                "csv_sha256": file_digest(path),
-                "clips_sha256": clips[split].digest,
-                "folder": str(settings.folder(split).absolute()),
-                "labels": labels and str(labels.absolute()),
-                "skipped": len(clips[split].skipped),
-            }
-        elif not path.exists():
-            result.absent[split] = f"{path} is not there yet (run {split}.py)"
-            continue
-        elif (source.get("model_sha256"), source.get("csv_sha256")) != (model, file_digest(path)):
-            result.absent[split] = f"{path} is not from this model (run {split}.py again)"
-            continue
-        else:
-            scores[split] = read_scores(path)
-        folder = Path(source["folder"])
-        if split == "test" and test is None:
-            recorded = Path(source["labels"] or "")
-            test = labels_for(list(scores[split]), folder, recorded if recorded.is_file() else None)
-        labels_of_split = test if split == "test" else None
-        result.splits[split] = make_split(split, scores[split], folder, path, labels_of_split)
-        if source["skipped"]:
-            result.notes.append(
-                f"The {split} figures leave out {source['skipped']} unusable files."
-            )
+    result = result_of_model(settings.result_dir, sources, model)
     record = {"detector": settings.detector, **result.figures(), "sources": sources}
     record |= {"energy": list(map(asdict, meter.readings)), "training_loss": detector.history}
     write_json(result.folder / METRICS_FILE, record)

@@ -133,6 +133,42 @@ def read_sources(result_dir: Path) -> dict[str, Any]:
     return dict(read_json(result_dir / METRICS_FILE).get("sources", {}))
 
 
+def result_of_model(result_dir: Path, sources: dict[str, Any], model_sha256: str) -> Result:
+    """The score files that, by the record, one model wrote. Any other is left out of S."""
+    result = Result(result_dir)
+    for name in WEIGHTS:
+        path, source = score_file(result_dir, name), sources.get(name, {})
+        if not path.exists():
+            result.absent[name] = f"{path} is not there yet (run {name}.py)"
+        elif source.get("model_sha256") != model_sha256 or source["csv_sha256"] != file_digest(
+            path
+        ):
+            result.absent[name] = f"{path} is not from this model (run {name}.py again)"
+        else:
+            scores, folder = read_scores(path), Path(source["folder"])
+            test = (
+                labels_for(list(scores), folder, _recorded_labels(source))
+                if name == "test"
+                else None
+            )
+            result.splits[name] = make_split(name, scores, folder, path, test)
+            result.notes += _caveats(name, source)
+    return result
+
+
+def _recorded_labels(source: dict[str, Any]) -> Path | None:
+    path = Path(source.get("labels") or "")
+    return path if path.is_file() else None
+
+
+def _caveats(split: str, source: dict[str, Any]) -> list[str]:
+    counts = {
+        "unusable files are left out": source.get("skipped"),
+        "clips are copies of training clips, which flatters it": source.get("trained_on"),
+    }
+    return [f"In the {split} result, {count} {what}." for what, count in counts.items() if count]
+
+
 def read_result(result_dir: Path, settings: Settings) -> Result:
     """Check anyone's two score files against the data, as far as that is at hand."""
     if not any(score_file(result_dir, name).exists() for name in WEIGHTS):
@@ -153,13 +189,13 @@ def read_result(result_dir: Path, settings: Settings) -> Result:
             folder = Path(source["folder"])
         if source.get("csv_sha256") == file_digest(path):
             result.sources[name] = source
+            result.notes += _caveats(name, source)
         checked = chosen or folder.is_dir()
         if checked:
             check_same_clips(path, scores, [clip.name for clip in list_split(folder, name)], folder)
         test = None
         if name == "test":
-            recorded = Path(source["labels"]) if source.get("labels") and not chosen else None
-            given = settings.test_labels or (recorded if recorded and recorded.exists() else None)
+            given = settings.test_labels or (None if chosen else _recorded_labels(source))
             test = labels_for(list(scores), folder, given)
             if test.path and not checked:
                 check_same_clips(path, scores, [x.name for x in test.labels.values()], test.path)

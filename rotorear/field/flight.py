@@ -43,11 +43,8 @@ class RotorSound:
         may be idling or off."""
         strength = np.concatenate([line_strength(own) for own in measures])
         strong = strength >= np.percentile(strength, 90) / 2
-        for own, chosen in zip(
-            measures, np.split(strong, np.cumsum([len(m) for m in measures])), strict=False
-        ):
-            if chosen.any():
-                chosen &= _is_loud(own, chosen)
+        by_recording = np.split(strong, np.cumsum([len(own) for own in measures])[:-1])
+        strong &= np.concatenate(list(map(_is_loud, measures, by_recording)))
         hums = np.median(np.concatenate(measures)[strong, MAINS]) > _HUM_SHARE / 2
         pattern = np.concatenate(patterns)[strong].mean(0)
         return cls(float(np.median(strength[strong])), bool(hums), pattern.tolist())
@@ -69,9 +66,9 @@ def line_strength(measures: Measures) -> NDArray[np.float32]:
 
 
 def _is_loud(measures: Measures, in_flight: Mask) -> Mask:
-    return np.asarray(
-        measures[:, LEVEL] > np.percentile(measures[in_flight, LEVEL], 75) - _QUIET_DB
-    )
+    levels = measures[:, LEVEL]
+    flying_level = np.percentile(levels[in_flight], 75) if in_flight.any() else np.inf
+    return np.asarray(levels > flying_level - _QUIET_DB)
 
 
 def runs_of(mask: Mask) -> list[tuple[int, int]]:

@@ -38,10 +38,9 @@ class Finding:
     reason: str = ""  # why it is unusable
     seconds: float = 0.0
     flight_seconds: float = 0.0  # the part that was judged
-    intervals: list[tuple[float, float]] = field(
-        default_factory=list
-    )  # when it was anomalous, in s
-    bands: list[Band] = field(default_factory=list)  # and where in frequency
+    # When it was anomalous, in seconds, and where in frequency.
+    intervals: list[tuple[float, float]] = field(default_factory=list)
+    bands: list[Band] = field(default_factory=list)
     # The score through time, one value for each 2 s; NaN outside steady flight.
     timeline: Scores = field(default_factory=lambda: np.empty(0), repr=False, compare=False)
 
@@ -114,11 +113,8 @@ class Monitor:
             conditions = [Condition()] * len(heard.audio)
             votes = [detector.score_windows(heard.audio, conditions) for detector in self.detectors]
             scores = torch.stack(votes).mean(0).cpu().numpy()
-            rows += (
-                np.column_stack([scores, (heard.pattern @ templates).max(1), heard.measures])
-                .astype(np.float32)
-                .tobytes()
-            )
+            similarity = (heard.pattern @ templates).max(1)
+            rows += np.column_stack([scores, similarity, heard.measures]).astype("f4").tobytes()
             profiles.add(heard.profile)
             if observe:
                 observe(heard)
