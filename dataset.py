@@ -26,6 +26,9 @@ class ClipName:
     direction: str
     faulty: bool | None
 
+    def belongs_in(self, split: str) -> bool:
+        return self.split == split and not (split == "train" and self.faulty)
+
 
 def name_key(name: str) -> str:
     """What two spellings of one name have in common, across file systems."""
@@ -54,9 +57,7 @@ def parse_names(names: list[str], split: str, source: Path) -> list[ClipName]:
         )
     known = [fields for fields in parsed if fields]
     if misplaced := [
-        name
-        for name, fields in zip(names, known, strict=True)
-        if fields.split != split or (split == "train" and fields.faulty)
+        name for name, fields in zip(names, known, strict=True) if not fields.belongs_in(split)
     ]:
         wanted = "healthy train" if split == "train" else split
         raise RotorearError(f"{source} must hold only {wanted} clips, but has:{listing(misplaced)}")

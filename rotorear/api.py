@@ -55,7 +55,7 @@ def fit(
     fitted = detector_class(chosen.detector)(chosen, choose_device(chosen))
     clips = _clips(healthy)
     named = [(clip.name, parse_name(clip.name)) for clip in clips]
-    if barred := [name for name, f in named if f and (f.split != "train" or f.faulty)]:
+    if barred := [name for name, f in named if f and not f.belongs_in("train")]:
         raise RotorearError(f"Eval, test and faulty clips are not for training:{listing(barred)}")
     fitted.fit(decode(clips, chosen))
     return fitted

@@ -115,6 +115,11 @@ class Clips:
         return np.repeat(np.arange(len(self)), [decoded.windows for decoded in self._decoded])
 
     @property
+    def starts(self) -> NDArray[np.intp]:
+        """For each clip, the index of its first window."""
+        return np.unique(self.owners, return_index=True)[1]
+
+    @property
     def conditions(self) -> list[Condition]:
         """For each window, the condition of its clip."""
         return [d.clip.condition for d in self._decoded for _ in range(d.windows)]

@@ -1,6 +1,5 @@
 """Training the two members apart, and averaging them."""
 
-import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,8 +21,6 @@ from rotorear.errors import RotorearError, import_extra
 from rotorear.modelfile import read_model, write_model
 from rotorear.progress import progress
 from rotorear.training import train
-
-log = logging.getLogger(__name__)
 
 MEMBERS = ("xgboost", "cnn", "both")
 CHUNK = 2048  # windows for one call of the trees, whose threads are slow to start

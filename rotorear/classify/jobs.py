@@ -1,7 +1,7 @@
 """The work of the classify commands."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,9 +55,7 @@ def evaluate(
         log.warning("%d of these clips were in the training data, so the figures flatter.", heard)
     audio = hold(clips)
     with meter.measure("features and inference"):
-        windows = classifier.probabilities(
-            _counted(iter(audio.split(CHUNK)), len(audio)), fast=fast
-        )
+        windows = classifier.probabilities(_counted(audio.split(CHUNK), len(audio)), fast=fast)
     return Judged(classifier.classes, truth, {m: clips.mean_by_clip(p) for m, p in windows.items()})
 
 
@@ -106,8 +104,7 @@ def predict(
     chunks = _counted(map(as_held, clips.batches(CHUNK // 4)), len(clips.owners))
     with meter.measure("features and inference"):
         windows = classifier.probabilities(chunks, fast=fast)["both"]
-    starts = np.unique(clips.owners, return_index=True)[1]
-    pooled = np.maximum.reduceat(windows, starts) if peak else clips.mean_by_clip(windows)
+    pooled = np.maximum.reduceat(windows, clips.starts) if peak else clips.mean_by_clip(windows)
     return dict(zip((clip.name for clip in clips), pooled.tolist(), strict=True))
 
 
@@ -116,7 +113,7 @@ def _decode(data: Labelled, classes: tuple[str, str], settings: Settings) -> tup
     return clips, np.array([data.labels[clip.name] == classes[1] for clip in clips])
 
 
-def _counted(chunks: Iterator[Tensor], total: int) -> Iterator[Tensor]:
+def _counted(chunks: Iterable[Tensor], total: int) -> Iterator[Tensor]:
     with progress("Classifying", total, "window") as bar:
         for chunk in chunks:
             yield chunk

@@ -40,6 +40,12 @@ def means_and_covariances(parts: Sequence[Tensor], ridge: float) -> tuple[Tensor
     return means, torch.stack(covariances)
 
 
+def means_and_spreads(parts: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """Each group's mean and standard deviations."""
+    means, covariances = means_and_covariances(parts, ridge=0)
+    return means, covariances.diagonal(0, 1, 2).sqrt()
+
+
 def whiteners(covariances: Tensor) -> Tensor:
     """Matrices W for which rows of these covariances, times W, have unit covariance."""
     inverse: Tensor = torch.linalg.inv(torch.linalg.cholesky(covariances))
@@ -87,12 +93,15 @@ class CalibratedDetector(Detector):
                 torch.cat([self.statistics(batch, group) for batch in part.split(256)])
                 for group, part in enumerate(split_groups(spectra, groups))
             ]
-        centres, covariances = means_and_covariances(parts, ridge=0)
-        self.tensors |= {"centres": centres, "spreads": covariances.diagonal(0, 1, 2).sqrt()}
+        centres, spreads = means_and_spreads(parts)
+        self.tensors |= {"centres": centres, "spreads": spreads}
 
     def score_windows(self, audio: Tensor, conditions: Sequence[Condition]) -> Tensor:
-        spectra = self.lines(audio)
-        scores = torch.full((len(audio),), torch.inf, device=self.device)
+        return self.score_spectra(self.lines(audio), conditions)
+
+    def score_spectra(self, spectra: Tensor, conditions: Sequence[Condition]) -> Tensor:
+        """`score_windows`, for a caller that already has the windows' line spectra."""
+        scores = torch.full((len(spectra),), torch.inf, device=self.device)
         for condition in dict.fromkeys(conditions):
             rows = [row for row, other in enumerate(conditions) if other == condition]
             for group in self._groups_for(condition):

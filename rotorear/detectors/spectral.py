@@ -7,6 +7,7 @@ from torch.nn import functional as F
 from rotorear.detectors.calibrated import (
     CalibratedDetector,
     means_and_covariances,
+    means_and_spreads,
     split_groups,
     whiteners,
 )
@@ -46,12 +47,12 @@ class SpectralDetector(CalibratedDetector):
             means, covariances = means_and_covariances(lines, _RIDGE)
             patterns.append(means)
             projections.append(_towards(changes[:, :, view], whiteners(covariances)))
-        floors, spreads = means_and_covariances([self.lines.above_floor(part) for part in parts], 0)
+        floors, spreads = means_and_spreads([self.lines.above_floor(part) for part in parts])
         self.tensors = {
             "patterns": torch.stack(patterns, dim=1),  # (group, view, band)
             "projections": torch.stack(projections, dim=1),  # (group, view, band, band)
             "line_means": floors,
-            "line_spreads": spreads.diagonal(0, 1, 2).sqrt(),
+            "line_spreads": spreads,
             "combs": torch.stack([self._combs(mean) for mean in floors]),
         }
 

@@ -39,6 +39,7 @@ class Heard:
     """A batch of windows."""
 
     audio: Tensor  # (n, samples), at one level
+    spectra: Tensor  # their `LineSpectra`
     measures: Measures
     pattern: Profile  # (n, bands): the lines, as unit vectors
     profile: Profile  # (n, bands): the lines, in dB above the floor
@@ -96,7 +97,9 @@ class Listener:
         lasting = lasting * (F.cosine_similarity(pattern, before) > _STEADY)
         measures = torch.stack([20 * loudness[:, 0].log10(), lasting, _mains_share(audio)], dim=1)
         unit_pattern = F.normalize(pattern).cpu().numpy()
-        return Heard(audio, measures.cpu().numpy(), unit_pattern, profiles(self.lines, spectra))
+        return Heard(
+            audio, spectra, measures.cpu().numpy(), unit_pattern, profiles(self.lines, spectra)
+        )
 
 
 def _mains_share(audio: Tensor) -> Tensor:

@@ -8,12 +8,14 @@ from typing import Literal
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from rotorear.audio import Source
 from rotorear.bands import Band, HealthyProfile
 from rotorear.clips import Condition
 from rotorear.config import WINDOW_SECONDS, Settings
 from rotorear.detectors.base import Detector
+from rotorear.detectors.calibrated import CalibratedDetector
 from rotorear.detectors.saving import restore_model, save_model
 from rotorear.device import choose_device
 from rotorear.errors import RotorearError, UnusableAudioError
@@ -110,8 +112,7 @@ class Monitor:
         rows = bytearray()  # one buffer: many small arrays would pin the freed audio's memory
         profiles = Overview(len(templates))
         for heard in listener:
-            conditions = [Condition()] * len(heard.audio)
-            votes = [detector.score_windows(heard.audio, conditions) for detector in self.detectors]
+            votes = [_score(detector, heard) for detector in self.detectors]
             scores = torch.stack(votes).mean(0).cpu().numpy()
             similarity = (heard.pattern @ templates).max(1)
             rows += np.column_stack([scores, similarity, heard.measures]).astype("f4").tobytes()
@@ -140,3 +141,10 @@ class Monitor:
             bands=self.healthy.deviations(profiles.mean_at(over), at_least=1) if over.any() else [],
             timeline=through_time,
         )
+
+
+def _score(detector: Detector, heard: Heard) -> Tensor:
+    conditions = [Condition()] * len(heard.audio)
+    if isinstance(detector, CalibratedDetector):  # the spectra are most of its work
+        return detector.score_spectra(heard.spectra, conditions)
+    return detector.score_windows(heard.audio, conditions)

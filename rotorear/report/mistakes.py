@@ -85,7 +85,7 @@ def _illustrate(run: Run, mistakes: Sequence[Mistake]) -> None:
 
 def _first_windows(clips: list[Clip]) -> Samples:
     decoded = Clips(clips, _RATE)
-    firsts = np.unique(decoded.owners, return_index=True)[1]
+    firsts = decoded.starts
     return np.stack([window[0] for n, window in enumerate(decoded.batches(1)) if n in firsts])
 
 
