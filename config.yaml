@@ -22,7 +22,7 @@ resume: false  # go on from the last checkpoint
 device: auto  # auto, cpu, cuda or cuda:N; auto takes a GPU if there is one
 gpu: 0  # which GPU
 precision: auto  # of training: auto, fp32 or bf16; auto is bf16 on a GPU that has it, else fp32
-compile: auto  # torch.compile the training step: auto, on or off; auto does on long GPU runs
+compile: false  # torch.compile the training step; it is slow to start, so only long runs can gain
 n_workers: 4  # threads that decode audio
 energy: false  # report the energy used and its CO2; needs the energy extra
 

@@ -43,7 +43,7 @@ class Settings:
     device: str
     gpu: int
     precision: str
-    compile: str
+    compile: bool
     n_workers: int
     energy: bool
     sr: int
@@ -84,7 +84,6 @@ _RANGES = {
 _CHOICES = {
     "device": (r"auto|cpu|cuda(:\d{1,2})?", "auto, cpu, cuda or cuda:N"),
     "precision": ("auto|fp32|bf16", "auto, fp32 or bf16"),
-    "compile": ("auto|on|off", "auto, on or off"),
 }
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 

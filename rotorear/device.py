@@ -1,6 +1,5 @@
 """Which device to run on, and what it can do."""
 
-import importlib.util
 import logging
 
 import torch
@@ -37,15 +36,6 @@ def trains_in_bf16(precision: str, device: torch.device) -> bool:
     if precision == "bf16" and not native:
         raise RotorearError("This GPU has no bf16. Use --precision fp32, or leave the flag out.")
     return bool(native)
-
-
-def has_triton(device: torch.device) -> bool:
-    """Whether torch.compile can write kernels for this GPU."""
-    return (
-        device.type == "cuda"
-        and importlib.util.find_spec("triton") is not None
-        and torch.cuda.get_device_capability(device) >= (7, 0)
-    )
 
 
 def batch_size(device: torch.device) -> int:

@@ -13,9 +13,9 @@ from sounds import scores_in
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from rotorear import device
+from rotorear import device, ops
 from rotorear.errors import RotorearError
-from rotorear.model import Conv, WaveNet
+from rotorear.model import WaveNet
 from rotorear.training import loop
 from rotorear.training.capture import CapturedStep
 from rotorear.training.step import AdamStep
@@ -124,14 +124,9 @@ def test_the_embedding_learns_from_a_replayed_step(replayed, cli, data):
     assert history[-1] < 0.95 * history[0]
 
 
-@pytest.mark.parametrize(("kernel", "dilation"), [(1, 1), (3, 1), (3, 4)])
-def test_the_gpus_convolution_equals_the_cpus(kernel, dilation):
-    conv, x = Conv(6, 5, kernel, dilation), torch.randn(3, 20, 6)
-    torch.testing.assert_close(conv.as_matmul(x), conv.as_convolution(x))
-
-
 def test_the_step_compiles_as_one_graph(monkeypatch):
-    monkeypatch.setattr(Conv, "as_convolution", Conv.as_matmul)
+    monkeypatch.setattr(ops, "_on_gpu", lambda x: True)
+    monkeypatch.setattr(ops, "_triton_works", lambda *_: False)
     whole = functools.partial(torch.compile, backend="aot_eager", fullgraph=True)
     monkeypatch.setattr(torch, "compile", whole)
     with mock.patch.object(logging.getLogger("rotorear.training.step"), "warning") as warning:
@@ -149,15 +144,13 @@ def test_training_goes_on_when_the_compiler_fails(monkeypatch):
     warning.assert_called_once()
 
 
-def test_an_old_gpu_trains_in_fp32_and_uncompiled(monkeypatch):
+def test_an_old_gpu_trains_in_fp32(monkeypatch):
     monkeypatch.setattr(
         torch.cuda, "is_bf16_supported", lambda including_emulation: including_emulation
     )
     assert not device.trains_in_bf16("auto", GPU)
     with pytest.raises(RotorearError, match="no bf16"):
         device.trains_in_bf16("bf16", GPU)
-    monkeypatch.setattr(device.importlib.util, "find_spec", lambda name: None)
-    assert not device.has_triton(GPU)
 
 
 def test_data_that_would_crowd_the_gpu_stays_on_the_host(monkeypatch):

@@ -31,6 +31,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(cli, data, monkeypatch):
         real(step, *batch)
 
     with monkeypatch.context() as patch:
+        patch.setattr(loop, "_SECONDS_WORTH_SAVING", 0)
         patch.setattr(AdamStep, "__call__", interrupt_in_the_second_epoch)
         assert cli("train", *TINY, "--epochs", 4).code == 130
     assert not Path("model/baseline/baseline.pth").exists()

@@ -93,7 +93,7 @@ class Classifier:
             cnn,
             loss,
             [rows],
-            replace(settings, precision="fp32", compile="off"),  # FFTs and dB need fp32
+            replace(settings, precision="fp32", compile=False),  # FFTs and dB need fp32
             schedule=lambda done: torch.minimum(25 * done + 0.05, 2 * (1 - done)).clamp(max=1),
             draws=max(len(audio), _LEAST_DRAWS),
         )

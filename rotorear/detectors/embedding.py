@@ -118,7 +118,7 @@ class EmbeddingDetector(CalibratedDetector):
             nn.ModuleList([self.encoder, head]),
             loss,
             [spectra, groups],
-            replace(self.settings, precision="fp32", compile="off", batch_size=size),
+            replace(self.settings, precision="fp32", compile=False, batch_size=size),
             checkpoints=checkpoints,
             schedule=lambda done: 3 * torch.minimum(10 * done + 0.01, (1 - done) / 0.9),
             draws=_STEPS_PER_EPOCH * size,

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.utils.data import RandomSampler
 
 from rotorear.config import Settings
-from rotorear.device import has_triton, trains_in_bf16
+from rotorear.device import trains_in_bf16
 from rotorear.errors import RotorearError
 from rotorear.progress import progress
 from rotorear.training.capture import CapturedStep
@@ -20,7 +20,7 @@ from rotorear.training.step import AdamStep, Loss
 
 log = logging.getLogger(__name__)
 
-_STEPS_WORTH_COMPILING = 5000
+_SECONDS_WORTH_SAVING = 10
 _WORK_PER_CHECKPOINT = 50  # train this many times as long as a checkpoint takes to write
 
 
@@ -44,18 +44,16 @@ def train(
     steps_per_epoch = math.ceil(rows / size)
     steps = settings.epochs * steps_per_epoch
     device = next(network.parameters()).device
-    worthwhile = steps >= _STEPS_WORTH_COMPILING and has_triton(device)
-    compiled = settings.compile == "on" or (settings.compile == "auto" and worthwhile)
     step = AdamStep(
         network,
         loss,
         settings.lr * schedule(torch.arange(steps) / steps),
         bf16=trains_in_bf16(settings.precision, device),
-        compiled_size=size if compiled else None,
+        compiled_size=size if settings.compile else None,
     )
     run = CapturedStep(step, device) if device.type == "cuda" else step
     history = _restore(checkpoints, network, step) if checkpoints else []
-    save_at = 0.0
+    save_at = time.monotonic() + _SECONDS_WORTH_SAVING
     network.train()
     with progress("Training", steps - len(history) * steps_per_epoch, "step") as bar:
         for epoch in range(len(history) + 1, settings.epochs + 1):
@@ -75,7 +73,8 @@ def train(
             if checkpoints and saving:
                 started = time.monotonic()
                 checkpoints.save(_snapshot(network, step, history))
-                save_at = started + _WORK_PER_CHECKPOINT * (time.monotonic() - started)
+                took = time.monotonic() - started
+                save_at = started + max(_SECONDS_WORTH_SAVING, _WORK_PER_CHECKPOINT * took)
     network.eval()
     return history
 
