@@ -1,15 +1,14 @@
 """The command line: arguments and printing only. Heavy imports wait until a command runs."""
 
 import argparse
-import ctypes
 import io
 import logging
-import platform
 import sys
 from collections.abc import Callable, Sequence
 
 from rotorear.cli import challenge, classify, data, demo, entry, field
 from rotorear.cli.flags import add_commands
+from rotorear.cli.process import tune_process
 from rotorear.errors import RotorearError
 from rotorear.version import __version__
 
@@ -63,7 +62,7 @@ def _execute(build: Callable[[], argparse.ArgumentParser], argv: Sequence[str] |
     log.setLevel(logging.INFO)
     try:
         arguments = build().parse_args(argv)
-        _reuse_freed_memory()
+        tune_process()
         return int(arguments.action(arguments) or 0)
     except (RotorearError, OSError) as error:
         log.error("error: %s", error)
@@ -71,13 +70,3 @@ def _execute(build: Callable[[], argparse.ArgumentParser], argv: Sequence[str] |
     except KeyboardInterrupt:
         log.error("Interrupted.")
         return EXIT_INTERRUPTED
-
-
-def _reuse_freed_memory() -> None:
-    """glibc hands each freed tensor back to the kernel, which must then zero fresh pages for the
-    next one: up to a fifth of the time on a CPU. This is process-wide, so the API leaves it be."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 2**30)
-        mallopt(mmap_threshold, 2**25)
