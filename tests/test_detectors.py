@@ -15,6 +15,7 @@ from rotorear.detectors import REGISTRY, detector_class, embedding
 from rotorear.detectors.saving import load_model, save_model
 from rotorear.errors import RotorearError
 from rotorear.lines import FINE, LineSpectra
+from rotorear.training import loop
 from rotorear.training.step import AdamStep
 
 CPU = torch.device("cpu")
@@ -139,6 +140,7 @@ def test_an_interrupted_ensemble_resumes_to_the_same_scores(cli, data, monkeypat
         real(step, *batch)
 
     with monkeypatch.context() as patch:
+        patch.setattr(loop, "_SECONDS_WORTH_SAVING", 0)
         patch.setattr(AdamStep, "__call__", interrupt)
         assert cli(*flags).code == 130
     assert "Resuming after epoch 1" in cli.ok(*flags, "--resume").err

@@ -31,6 +31,17 @@ class Recipe:
     label_smoothing: float = 0.4
 
 
+class _Halving(nn.Conv1d):
+    """A convolution that halves (n, channels, 1, bands). Only the 2-D form can run channels-last,
+    which on a CPU takes two thirds of the time."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int) -> None:
+        super().__init__(inputs, outputs, kernel, stride=2, padding=kernel // 2, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.conv2d(x, self.weight[:, :, None], None, (1, 2), (0, self.kernel_size[0] // 2))
+
+
 class Encoder(nn.Module):
     """(n, VIEWS, bands) of log power -> (n, dimensions), by convolutions along frequency."""
 
@@ -42,8 +53,7 @@ class Encoder(nn.Module):
         layers: list[nn.Module] = []
         channels = VIEWS + 1
         for width, kernel in ((_WIDTH, 7), (_WIDTH, 5), (2 * _WIDTH, 5), (2 * _WIDTH, 3)):
-            conv = nn.Conv1d(channels, width, kernel, stride=2, padding=kernel // 2, bias=False)
-            layers += [conv, nn.BatchNorm1d(width), nn.ReLU()]
+            layers += [_Halving(channels, width, kernel), nn.BatchNorm2d(width), nn.ReLU(True)]
             channels, bands = width, (bands + 1) // 2
         project = nn.Linear(channels * bands, _DIMENSIONS, bias=False)
         self.layers = nn.Sequential(*layers, nn.Flatten(), project, nn.BatchNorm1d(_DIMENSIONS))
@@ -51,7 +61,8 @@ class Encoder(nn.Module):
     def forward(self, spectra: Tensor) -> Tensor:
         envelope = spectra @ self.blur
         tilt = envelope[:, :1] - envelope[:, :1].mean(2, keepdim=True)
-        embedding: Tensor = self.layers(torch.cat([spectra - envelope, 0.3 * tilt], 1))
+        image = torch.cat([spectra - envelope, 0.3 * tilt], 1).mT.contiguous()[:, None]
+        embedding: Tensor = self.layers(image.permute(0, 3, 1, 2))
         return embedding
 
 
