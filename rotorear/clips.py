@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -48,6 +48,14 @@ class _Decoded(NamedTuple):
     windows: int
     fingerprint: str
     audio: Samples | None
+
+
+def fingerprint(blocks: Iterable[Samples]) -> str:
+    """A digest of a sound, which a new name or a lossless container leaves alone."""
+    digest = hashlib.sha256()
+    for block in blocks:
+        digest.update(block[..., ::16].tobytes())
+    return digest.hexdigest()[:16]
 
 
 def handle_unusable(errors: Sequence[UnusableAudioError], total: int, skip: bool) -> None:
@@ -98,10 +106,10 @@ class Clips:
 
     @property
     def fingerprints(self) -> dict[str, str]:
-        """A digest of each clip's sound, which a new name or a lossless container leaves alone."""
+        """Each clip's `fingerprint`, by its name."""
         found: dict[str, str] = {}
-        for number, (clip, _, fingerprint, _) in enumerate(self._decoded):
-            found[f"{clip.name} ({number})" if clip.name in found else clip.name] = fingerprint
+        for number, (clip, _, sound, _) in enumerate(self._decoded):
+            found[f"{clip.name} ({number})" if clip.name in found else clip.name] = sound
         return found
 
     @property
@@ -151,14 +159,18 @@ class Clips:
                 yield from outcomes
 
     def _decode(self, clip: Clip) -> _Decoded | UnusableAudioError:
-        digest, windows, kept = hashlib.sha256(), 0, []
+        windows, kept = 0, []
+
+        def note(block: Samples) -> Samples:
+            nonlocal windows
+            windows += len(block)
+            if windows <= _KEPT_WINDOWS_PER_CLIP:
+                kept.append(block)
+            return block
+
         try:
-            for block in self._read(clip):
-                digest.update(block[:, ::16].tobytes())
-                windows += len(block)
-                if windows <= _KEPT_WINDOWS_PER_CLIP:
-                    kept.append(block)
+            sound = fingerprint(map(note, self._read(clip)))
         except UnusableAudioError as error:
             return error
         audio = np.concatenate(kept) if windows <= _KEPT_WINDOWS_PER_CLIP else None
-        return _Decoded(clip, windows, digest.hexdigest()[:16], audio)
+        return _Decoded(clip, windows, sound, audio)

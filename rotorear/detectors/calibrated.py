@@ -76,7 +76,13 @@ class CalibratedDetector(Detector):
         """(n, statistics) for windows of one group. Each grows with how anomalous they are."""
 
     def learn(self, clips: Clips, checkpoints: Checkpoints | None) -> None:
-        conditions = clips.conditions
+        spectra = self.map_windows(lambda audio, _: self.lines(audio), clips, "Features")
+        self.learn_spectra(spectra.to(self.device), clips.conditions, checkpoints)
+
+    def learn_spectra(
+        self, spectra: Tensor, conditions: Sequence[Condition], checkpoints: Checkpoints | None
+    ) -> None:
+        """`learn`, for a caller that already has the windows' line spectra."""
         if len(conditions) < MIN_WINDOWS:
             raise RotorearError(
                 f"{self.settings.detector} needs at least {MIN_WINDOWS} clips to train."
@@ -84,9 +90,6 @@ class CalibratedDetector(Detector):
         self.conditions = sorted(set(conditions))
         group_of = {condition: group for group, condition in enumerate(self.conditions)}
         groups = torch.tensor([group_of[condition] for condition in conditions], device=self.device)
-        spectra = self.map_windows(lambda audio, _: self.lines(audio), clips, "Features").to(
-            self.device
-        )
         self.fit_statistics(spectra, groups, checkpoints)
         with torch.no_grad():
             parts = [

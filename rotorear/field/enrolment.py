@@ -6,15 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from rotorear.audio import Samples, Source, lowest_rate
+from rotorear.audio import Source, lowest_rate
 from rotorear.config import WINDOW_SECONDS, Settings
 from rotorear.detectors import detector_class
 from rotorear.detectors.base import Detector
 from rotorear.device import choose_device
 from rotorear.errors import RotorearError
 from rotorear.field.monitor import Monitor
-from rotorear.field.selection import as_clips, steady_audio, without_strays
+from rotorear.field.selection import steady_audio, without_strays
 from rotorear.field.threshold import Calibration, Scores, choose_threshold, spread_of, timeline
+from rotorear.field.windows import Window, fit_windows, score_windows
 from rotorear.lines import LineSpectra
 
 log = logging.getLogger(__name__)
@@ -53,23 +54,21 @@ def enroll(sources: Sequence[Source], settings: Settings, false_alarm_rate: floa
     for fold in range(min(_FOLDS, len(units))):
         unheard = list(units)[fold::_FOLDS]
         detectors.append(detector := kind(settings, device))
-        detector.fit(
-            as_clips(typical, [name for name in units if name not in unheard], settings.sr)
-        )
-        held_out |= {name: detector.score(as_clips(units, [name], settings.sr)) for name in unheard}
+        fit_windows(detector, [w for name in units if name not in unheard for w in typical[name]])
+        held_out |= {name: score_windows(detector, units[name]) for name in unheard}
     calibration = _calibrate(held_out, len(audio), seconds, false_alarm_rate)
     return Monitor(detectors, calibration, sound, healthy, lines)
 
 
-def _units_to_hold_out(audio: dict[str, Samples]) -> dict[str, Samples]:
+def _units_to_hold_out(audio: dict[str, list[Window]]) -> dict[str, list[Window]]:
     """Whole recordings, because parts of one are more alike than two flights are. Only one that
     is most of the audio is cut up, since too little would be left without it."""
     total = sum(map(len, audio.values()))
-    units: dict[str, Samples] = {}
+    units: dict[str, list[Window]] = {}
     for name, windows in audio.items():
         if len(windows) > _DOMINANT_SHARE * total:
-            parts = enumerate(np.array_split(windows, _FOLDS), 1)
-            units |= {f"{name}, part {number}": part for number, part in parts}
+            parts = enumerate(np.array_split(range(len(windows)), _FOLDS), 1)
+            units |= {f"{name}, part {number}": [windows[n] for n in own] for number, own in parts}
         else:
             units[name] = windows
     return units
