@@ -2,65 +2,72 @@
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
-import time
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+from processes import HERE, run_python
 
 from rotorear.challenge.scorefiles import read_scores, score_file
 
-HERE = Path(__file__).resolve().parent
 SPLITS = ("eval", "test")
 
 
-def timed(*words: object, check: bool = True) -> float:
-    started = time.perf_counter()
-    ran = subprocess.run([sys.executable, *map(str, words)], capture_output=True, text=True)
-    if check and ran.returncode:
-        sys.exit(ran.stderr)
-    return time.perf_counter() - started
+@dataclass(frozen=True)
+class Bench:
+    """Runs either code, with models and results in named folders under `work`. Returns seconds."""
 
+    checkout: Path
+    data: Path
+    epochs: int
+    work: Path
 
-def largest_gap(first: Path, second: Path) -> float:
-    pairs = [[read_scores(score_file(side, split)) for side in (first, second)] for split in SPLITS]
-    return max(abs(ours[clip] / theirs[clip] - 1) for ours, theirs in pairs for clip in theirs)
-
-
-def compare(checkout: Path, data: Path, epochs: int, work: Path) -> None:
-    def flags(model: str, result: str) -> list[object]:
-        folders = [f"--{split}-dir={data / split}" for split in ("train", *SPLITS)]
-        places = [f"--model-dir={work / model}", f"--result-dir={work / result}"]
-        (work / result).mkdir(exist_ok=True)
-        return [*folders, *places, "--gpu=0", f"--epochs={epochs}"]
-
-    def official(script: str, model: str, result: str) -> float:
+    def official(self, script: str, model: str, result: str) -> float:
         # Its eval.py writes the scores, and then fails if one of drones A, B and C is absent.
-        runner = HERE / "run_official.py"
-        return timed(
-            runner, checkout, f"{script}.py", *flags(model, result), check=script != "eval"
-        )
+        codes = [0, 1] if script == "eval" and not any(self.data.glob("eval/*_C_*")) else [0]
+        words = HERE / "run_official.py", self.checkout, f"{script}.py"
+        return run_python(*words, *self._flags(model, result), codes=codes).seconds
 
-    def ours(script: str, model: str, result: str) -> float:
-        return timed(HERE.parent / f"{script}.py", *flags(model, result))
+    def ours(self, script: str, model: str, result: str) -> float:
+        return run_python(HERE.parent / f"{script}.py", *self._flags(model, result)).seconds
 
-    def report(process: str, theirs: float, own: float) -> None:
-        print(f"| {process} | {theirs:.1f} s | {own:.1f} s | {theirs / own:.2f}x |", flush=True)
+    def run(self, name: str, *flags: str) -> float:
+        return run_python("-m", "rotorear", "run", *self._flags(name, name), *flags).seconds
 
+    def _flags(self, model: str, result: str) -> list[str]:
+        folders = [f"--{split}-dir={self.data / split}" for split in ("train", *SPLITS)]
+        places = [f"--model-dir={self.work / model}", f"--result-dir={self.work / result}"]
+        (self.work / result).mkdir(exist_ok=True)
+        return [*folders, *places, "--gpu=0", f"--epochs={self.epochs}"]
+
+
+def print_row(process: str, theirs: float, own: float) -> None:
+    print(f"| {process} | {theirs:.2f} s | {own:.2f} s | {theirs / own:.2f} |", flush=True)
+
+
+def compare_times(bench: Bench) -> None:
     print("| whole process | official | rotorear | speed-up |\n|---|---|---|---|")
-    seconds = {}
-    for script in ("train", *SPLITS):
-        seconds[script] = official(script, "official", "official")
-        report(f"{script}.py", seconds[script], ours(script, "ours", "ours"))
-    run = timed("-m", "rotorear", "run", *flags("again", "again"))
-    report(
-        "all three, against `rotorear run` with compiled code cached", sum(seconds.values()), run
-    )
-
-    timed("-m", "rotorear", "export", work / "export/baseline.pth", f"--model-dir={work / 'ours'}")
+    for clip in bench.data.rglob("*.wav"):  # so that neither side pays for a cold disk
+        clip.read_bytes()
+    theirs = {"train": bench.official("train", "official", "official")}
+    print_row("`train.py`, with no cache", theirs["train"], bench.ours("train", "cold", "cold"))
+    print_row("`train.py`", theirs["train"], bench.ours("train", "ours", "ours"))
     for split in SPLITS:
-        ours(split, "official", "loaded")
-        official(split, "export", "export")
+        theirs[split] = bench.official(split, "official", "official")
+        print_row(f"`{split}.py`", theirs[split], bench.ours(split, "ours", "ours"))
+    print_row("all three, against `rotorear run`", sum(theirs.values()), bench.run("run"))
+    for flag, code in (("--help", 0), ("--epocs=1", 2)):
+        sides = [HERE / "run_official.py", bench.checkout, "train.py"], [HERE.parent / "train.py"]
+        seconds = (run_python(*words, flag, codes=[code]).seconds for words in sides)
+        print_row(f"`train.py {flag}`", *seconds)
+
+
+def compare_scores(bench: Bench) -> None:
+    work = bench.work
+    run_python("-m", "rotorear", "export", work / "export/baseline.pth", f"--model-dir={work}/ours")
+    for split in SPLITS:
+        bench.ours(split, "official", "loaded")
+        bench.official(split, "export", "export")
     print("\n| scores | largest relative difference |\n|---|---|")
     for label, first, second in (
         ("the official model, scored by each code", "loaded", "official"),
@@ -70,18 +77,35 @@ def compare(checkout: Path, data: Path, epochs: int, work: Path) -> None:
         print(f"| {label} | {largest_gap(work / first, work / second):.1e} |")
 
 
+def largest_gap(first: Path, second: Path) -> float:
+    pairs = [[read_scores(score_file(side, split)) for side in (first, second)] for split in SPLITS]
+    return max(abs(ours[clip] / theirs[clip] - 1) for ours, theirs in pairs for clip in theirs)
+
+
+def compare_with_pyod(bench: Bench) -> None:
+    print("\n| whole process | PyOD | rotorear | speed-up |\n|---|---|---|---|")
+    # The first run of PyOD compiles and caches parts of librosa.
+    runs = [run_python(HERE / "run_pyod.py", bench.data) for _ in range(2)]
+    ours = bench.run("spectral", "--detector=spectral")
+    print_row("`run --detector spectral`", min(run.seconds for run in runs), ours)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path, help="of ICSV31AIchallenge/ICSV31-AI-Challenge")
     parser.add_argument("data", type=Path, help="holds train/, eval/ and test/")
     parser.add_argument("--epochs", type=int, default=100)
+    parser.add_argument("--pyod", type=Path, metavar="DATA", help="also time PyOD, on this set")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
-        for cache in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):  # train.py starts cold
+        for cache in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH"):
             os.environ[cache] = str(Path(work, cache))
-        compare(
-            arguments.checkout.resolve(), arguments.data.resolve(), arguments.epochs, Path(work)
-        )
+        data = arguments.data.resolve()
+        bench = Bench(arguments.checkout.resolve(), data, arguments.epochs, Path(work))
+        compare_times(bench)
+        compare_scores(bench)
+        if arguments.pyod:
+            compare_with_pyod(replace(bench, data=arguments.pyod.resolve()))
 
 
 if __name__ == "__main__":
