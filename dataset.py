@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rotorear.audio import find_audio
-from rotorear.clips import Clip, Clips
+from rotorear.clips import Clip, Clips, FrontEnd
 from rotorear.config import Settings
 from rotorear.errors import RotorearError, listing
 
@@ -83,6 +83,7 @@ def list_split(folder: Path, split: str) -> list[Clip]:
     ]
 
 
-def decode(clips: Sequence[Clip], settings: Settings) -> Clips:
+def decode(clips: Sequence[Clip], settings: Settings, front_end: FrontEnd | None = None) -> Clips:
     """Read and check the audio of some clips."""
-    return Clips(clips, settings.sr, threads=settings.n_workers, skip_bad=settings.skip_bad)
+    threads, skip_bad = settings.n_workers, settings.skip_bad
+    return Clips(clips, settings.sr, threads=threads, skip_bad=skip_bad, front_end=front_end)

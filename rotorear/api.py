@@ -57,13 +57,14 @@ def fit(
     named = [(clip.name, parse_name(clip.name)) for clip in clips]
     if barred := [name for name, f in named if f and not f.belongs_in("train")]:
         raise RotorearError(f"Eval, test and faulty clips are not for training:{listing(barred)}")
-    fitted.fit(decode(clips, chosen))
+    fitted.fit(decode(clips, chosen, fitted.front_end_on_host))
     return fitted
 
 
 def score(detector: Detector, clips: Audio | Iterable[Audio | Clip]) -> NDArray[np.float64]:
     """One score a clip, in the order given; a folder's files count in sorted order."""
-    return detector.score(decode(_clips(clips), replace(detector.settings, skip_bad=False)))
+    settings = replace(detector.settings, skip_bad=False)
+    return detector.score(decode(_clips(clips), settings, detector.front_end_on_host))
 
 
 def save(detector: Detector, path: str | os.PathLike[str]) -> None:

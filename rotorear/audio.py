@@ -57,14 +57,16 @@ Source = Path | Recording | Encoded
 
 def rebatch(blocks: Iterable[Samples], size: int) -> Iterator[Samples]:
     """The rows of consecutive arrays, as arrays of at most `size` rows."""
-    rows: list[Samples] = []
+    parts: list[Samples] = []
+    room = size
     for block in blocks:
-        rows.extend(block)
-        while len(rows) >= size:
-            yield np.stack(rows[:size])
-            del rows[:size]
-    if rows:
-        yield np.stack(rows)
+        while len(block) >= room:
+            yield np.concatenate([*parts, block[:room]])
+            parts, block, room = [], block[room:], size
+        parts.append(block)
+        room -= len(block)
+    if room < size:
+        yield np.concatenate(parts)
 
 
 def is_clutter(name: str) -> bool:

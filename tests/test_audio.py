@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sounds import RATE, hum, write
 
 from rotorear import clips as clips_module
-from rotorear.audio import Recording, find_audio, read_windows
+from rotorear.audio import Recording, find_audio, read_windows, rebatch
 from rotorear.clips import Clip, Clips
 from rotorear.errors import UnusableAudioError
 
@@ -83,11 +83,30 @@ def test_memory_does_not_grow_with_length(tmp_path):
     assert peak(10) < 1.5 * peak(1)
 
 
-def test_clips_past_the_memory_budget_are_read_again(tmp_path, monkeypatch):
-    clips = [Clip(str(n), write(tmp_path / f"{n}.wav", hum(n, seconds=3))) for n in range(5)]
-    kept = np.concatenate(list(Clips(clips, RATE).batches(3)))
-    monkeypatch.setattr(clips_module, "_KEPT_BYTES", 3 * WINDOW * 4)
-    np.testing.assert_array_equal(np.concatenate(list(Clips(clips, RATE).batches(3))), kept)
+@pytest.mark.parametrize("front_end", [None, lambda audio: 2 * audio[:, :100]])
+@pytest.mark.parametrize("budget", [2**30, 1000, 0])
+def test_clips_give_the_same_rows_whether_kept_or_read_again(monkeypatch, front_end, budget):
+    monkeypatch.setattr(clips_module, "_KEPT_BYTES", budget)
+    monkeypatch.setattr(clips_module, "_CLIPS_AT_ONCE", 3)
+    sounds = [hum(n, seconds=seconds) for n, seconds in enumerate([3, 20, 2, 2, 5, 20, 20, 2])]
+    clips = [Clip(str(n), Recording(sound, RATE)) for n, sound in enumerate(sounds)]
+    audio = np.concatenate([windows(clip.source) for clip in clips])
+    clips.insert(2, Clip("silent", Recording(np.zeros(WINDOW), RATE)))
+    rows = Clips(clips, RATE, skip_bad=True, front_end=front_end).batches(4)
+    np.testing.assert_array_equal(np.concatenate(list(rows)), (front_end or np.copy)(audio))
+
+
+def test_clips_with_a_front_end_are_decoded_once_in_little_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(clips_module, "_KEPT_BYTES", 10 * WINDOW * 4)
+    monkeypatch.setattr(clips_module, "_CLIPS_AT_ONCE", 32)
+    path = write(tmp_path / "clip.wav", hum(0))
+    tracemalloc.start()
+    clips = Clips([Clip("clip", path)] * 1000, RATE, threads=1, front_end=lambda x: -x[:, :100])
+    used = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    path.unlink()
+    assert sum(map(len, clips.batches(64))) == 1000
+    assert used < 250 * WINDOW * 4
 
 
 @pytest.mark.parametrize(
@@ -108,3 +127,11 @@ def test_limits_are_enforced_from_the_header(tmp_path, rate, channels, frames, r
         file.truncate(44 + size)
     with pytest.raises(UnusableAudioError, match=reason):
         next(read_windows(path, RATE, WINDOW))
+
+
+@given(st.lists(st.integers(0, 12), max_size=8), st.integers(1, 9))
+def test_rebatching_keeps_the_rows_and_fills_all_but_the_last_batch(sizes, size):
+    rows = np.arange(sum(sizes))[:, None]
+    batches = list(rebatch(np.split(rows, np.cumsum(sizes, dtype=int)[:-1]), size))
+    expected = [rows[start : start + size] for start in range(0, len(rows), size)]
+    assert [batch.tolist() for batch in batches] == [batch.tolist() for batch in expected]

@@ -22,10 +22,9 @@ CPU = torch.device("cpu")
 LINE_DETECTORS = ["spectral", "embedding", "ensemble"]
 
 
-def clips_of(sounds, drone="A", direction="Back"):
-    return Clips(
-        [Clip(str(n), Recording(s, RATE), drone, direction) for n, s in enumerate(sounds)], RATE
-    )
+def clips_of(sounds, drone="A", direction="Back", **options):
+    clips = [Clip(str(n), Recording(s, RATE), drone, direction) for n, s in enumerate(sounds)]
+    return Clips(clips, RATE, **options)
 
 
 def fit(name, seed=0, counts=(12, 12, 12, 12)):
@@ -60,6 +59,13 @@ class TestContract:
         alone = [fitted[name].score(clips_of([sound]))[0] for sound in PROBES]
         assert len(set(together)) == len(PROBES)
         np.testing.assert_allclose(alone, together, rtol=1e-4, atol=1e-3)
+
+    def test_features_made_while_reading_give_the_same_scores(self, fitted, name):
+        detector = fitted[name]
+        scores = detector.score(clips_of(PROBES, front_end=detector.front_end_on_host))
+        np.testing.assert_array_equal(scores, detector.score(clips_of(PROBES)))
+        with pytest.raises(RotorearError, match="another detector's features"):
+            detector.score(clips_of(PROBES, front_end=np.negative))
 
     def test_a_saved_model_scores_the_same(self, fitted, name, tmp_path):
         save_model(fitted[name], tmp_path / "model.pth")

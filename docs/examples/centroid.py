@@ -12,16 +12,16 @@ from rotorear.training import Checkpoints
 class CentroidDetector(Detector):
     """Scores a clip by the distance of its line spectrum from the mean of the training clips."""
 
-    def features(self, audio: Tensor) -> Tensor:
+    def front_end(self, audio: Tensor) -> Tensor:
         lines = LineSpectra(self.settings.sr).to(self.device)
         return lines.prominence(lines.at_speed(lines(audio)))[:, FINE]
 
     def learn(self, clips: Clips, checkpoints: Checkpoints | None) -> None:
-        features = self.map_windows(lambda audio, _: self.features(audio), clips, "Features")
+        features = self.map_windows(lambda rows, _: rows, clips, "Features")
         self.centre = features.mean(0).to(self.device)
 
-    def score_windows(self, audio: Tensor, conditions: Sequence[Condition]) -> Tensor:
-        return (self.features(audio) - self.centre).square().mean(1)
+    def score_windows(self, features: Tensor, conditions: Sequence[Condition]) -> Tensor:
+        return (features - self.centre).square().mean(1)
 
     def state(self) -> dict[str, Any]:
         return {"centre": self.centre.cpu()}

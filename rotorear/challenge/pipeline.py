@@ -37,7 +37,9 @@ def run(settings: Settings, *, train: bool, splits: Sequence[str]) -> Result:
     detector = (
         kind(settings, device) if train else load_model(settings.model_file, settings, device)
     )
-    clips = {split: decode(own, detector.settings) for split, own in listed.items()}
+    # The meter counts features but not decoding, so under it the two do not overlap.
+    front_end = None if settings.energy else detector.front_end_on_host
+    clips = {split: decode(own, detector.settings, front_end) for split, own in listed.items()}
     test = None
     if "test" in splits:
         names = [clip.name for clip in clips["test"]]

@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from rotorear.audio import Samples
 from rotorear.clips import Clips, Condition
 from rotorear.config import FEATURE_KEYS, Settings
 from rotorear.device import allocate, batch_size
@@ -22,7 +23,8 @@ from rotorear.training import Checkpoints
 class Detector(ABC):
     """Learns from healthy clips, and scores any clip: higher is more anomalous.
 
-    A detector implements `learn`, `score_windows`, `state` and `restore`.
+    A detector implements `learn`, `score_windows`, `state` and `restore`, and may give itself a
+    `front_end`.
     """
 
     def __init__(self, settings: Settings, device: torch.device) -> None:
@@ -36,8 +38,8 @@ class Detector(ABC):
         """Fit to healthy clips. torch's generators are already seeded."""
 
     @abstractmethod
-    def score_windows(self, audio: Tensor, conditions: Sequence[Condition]) -> Tensor:
-        """(n, window) samples on the device -> (n,) scores, each from its own row alone."""
+    def score_windows(self, windows: Tensor, conditions: Sequence[Condition], /) -> Tensor:
+        """n rows of `front_end`, on the device -> (n,) scores, each from its own row alone."""
 
     @abstractmethod
     def state(self) -> dict[str, Any]:
@@ -46,6 +48,18 @@ class Detector(ABC):
     @abstractmethod
     def restore(self, state: dict[str, Any]) -> None:
         """The inverse of `state`."""
+
+    def front_end(self, audio: Tensor) -> Tensor:
+        """(n, samples) -> the rows that the detector works on: by default, the audio itself.
+
+        It runs while files are still being read, so it cannot use anything that is learnt.
+        """
+        return audio
+
+    @torch.no_grad()
+    def front_end_on_host(self, audio: Samples) -> Samples:
+        """`front_end`, in the form that `Clips` takes."""
+        return self.front_end(torch.from_numpy(audio).to(self.device)).cpu().numpy()
 
     @classmethod
     def method(cls) -> str:
@@ -59,7 +73,7 @@ class Detector(ABC):
 
     def fit(self, clips: Clips, checkpoint_stem: Path | None = None) -> None:
         """Learn from healthy clips. Given a stem, training is checkpointed in files named so."""
-        self._check_rate(clips)
+        self._check_form(clips)
         self.trained_on = clips.fingerprints
         checkpoints = None
         if checkpoint_stem:
@@ -72,7 +86,7 @@ class Detector(ABC):
 
     def score(self, clips: Clips) -> NDArray[np.float64]:
         """One score a clip: the mean over its windows."""
-        self._check_rate(clips)
+        self._check_form(clips)
         windows = self.map_windows(self.score_windows, clips, "Scoring").cpu().numpy()
         scores = clips.mean_by_clip(windows)
         if failed := [c.name for c, s in zip(clips, scores, strict=True) if not np.isfinite(s)]:
@@ -83,22 +97,24 @@ class Detector(ABC):
     def map_windows(
         self, function: Callable[[Tensor, Sequence[Condition]], Tensor], clips: Clips, label: str
     ) -> Tensor:
-        """Apply a function to all windows in batches, and collect its rows in one tensor."""
+        """Apply a function to all rows of `front_end` in batches, and collect what it gives."""
         conditions = clips.conditions
         results, done = torch.empty(0), 0
         with progress(label, len(conditions), "window") as bar:
-            for audio in clips.batches(batch_size(self.device)):
-                span = slice(done, done + len(audio))
-                rows = function(torch.from_numpy(audio).to(self.device), conditions[span])
+            for batch in clips.batches(batch_size(self.device)):
+                span, rows = slice(done, done + len(batch)), torch.from_numpy(batch).to(self.device)
+                rows = function(rows if clips.front_end else self.front_end(rows), conditions[span])
                 if not done:
                     results = allocate((len(conditions), *rows.shape[1:]), rows.dtype, self.device)
                 results[span] = rows
                 done = span.stop
-                bar.update(len(audio))
+                bar.update(len(batch))
         return results
 
-    def _check_rate(self, clips: Clips) -> None:
+    def _check_form(self, clips: Clips) -> None:
         if clips.rate != self.settings.sr:
             raise RotorearError(
                 f"The clips are at {clips.rate} Hz; the detector needs {self.settings.sr} Hz."
             )
+        if clips.front_end not in (None, self.front_end_on_host):
+            raise RotorearError("The clips hold another detector's features.")

@@ -75,8 +75,12 @@ class CalibratedDetector(Detector):
     def statistics(self, spectra: Tensor, group: int) -> Tensor:
         """(n, statistics) for windows of one group. Each grows with how anomalous they are."""
 
+    def front_end(self, audio: Tensor) -> Tensor:
+        spectra: Tensor = self.lines(audio)
+        return spectra
+
     def learn(self, clips: Clips, checkpoints: Checkpoints | None) -> None:
-        spectra = self.map_windows(lambda audio, _: self.lines(audio), clips, "Features")
+        spectra = self.map_windows(lambda rows, _: rows, clips, "Features")
         self.learn_spectra(spectra.to(self.device), clips.conditions, checkpoints)
 
     def learn_spectra(
@@ -99,11 +103,7 @@ class CalibratedDetector(Detector):
         centres, spreads = means_and_spreads(parts)
         self.tensors |= {"centres": centres, "spreads": spreads}
 
-    def score_windows(self, audio: Tensor, conditions: Sequence[Condition]) -> Tensor:
-        return self.score_spectra(self.lines(audio), conditions)
-
-    def score_spectra(self, spectra: Tensor, conditions: Sequence[Condition]) -> Tensor:
-        """`score_windows`, for a caller that already has the windows' line spectra."""
+    def score_windows(self, spectra: Tensor, conditions: Sequence[Condition]) -> Tensor:
         scores = torch.full((len(spectra),), torch.inf, device=self.device)
         for condition in dict.fromkeys(conditions):
             rows = [row for row, other in enumerate(conditions) if other == condition]

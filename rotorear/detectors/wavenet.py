@@ -33,9 +33,13 @@ class WaveNetDetector(Detector):
             )
         self.log_mel = LogMel(**{key: getattr(settings, key) for key in FEATURE_KEYS}).to(device)
 
+    def front_end(self, audio: Tensor) -> Tensor:
+        log_mel: Tensor = self.log_mel(audio)
+        return log_mel
+
     def learn(self, clips: Clips, checkpoints: Checkpoints | None) -> None:
         self.network = self._build().to(self.device)
-        features = self.map_windows(lambda audio, _: self.log_mel(audio), clips, "Features")
+        features = self.map_windows(lambda rows, _: rows, clips, "Features")
         self.history = train(
             self.network,
             lambda log_mel: self._errors(log_mel).mean(),
@@ -44,8 +48,8 @@ class WaveNetDetector(Detector):
             checkpoints=checkpoints,
         )
 
-    def score_windows(self, audio: Tensor, conditions: Sequence[Condition]) -> Tensor:
-        return self._errors(self.log_mel(audio))
+    def score_windows(self, log_mel: Tensor, conditions: Sequence[Condition]) -> Tensor:
+        return self._errors(log_mel)
 
     def state(self) -> dict[str, Any]:
         return {key: tensor.cpu() for key, tensor in self.network.state_dict().items()}

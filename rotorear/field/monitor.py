@@ -144,7 +144,6 @@ class Monitor:
 
 
 def _score(detector: Detector, heard: Heard) -> Tensor:
-    conditions = [Condition()] * len(heard.audio)
-    if isinstance(detector, CalibratedDetector):  # the spectra are most of its work
-        return detector.score_spectra(heard.spectra, conditions)
-    return detector.score_windows(heard.audio, conditions)
+    known = isinstance(detector, CalibratedDetector)  # its front end is most of its work
+    rows = heard.spectra if known else detector.front_end(heard.audio)
+    return detector.score_windows(rows, [Condition()] * len(rows))

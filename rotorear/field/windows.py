@@ -33,7 +33,7 @@ def fit_windows(detector: Detector, windows: Sequence[Window]) -> None:
 def score_windows(detector: Detector, windows: Sequence[Window]) -> Scores:
     if not isinstance(detector, CalibratedDetector):
         return detector.score(_as_clips(windows, detector.settings.sr))
-    scores = detector.score_spectra(_spectra(windows), [Condition()] * len(windows))
+    scores = detector.score_windows(_spectra(windows), [Condition()] * len(windows))
     return scores.cpu().double().numpy()
 
 
