@@ -43,8 +43,13 @@ def batch_size(device: torch.device) -> int:
     return 256 if device.type == "cuda" else 32
 
 
-def allocate(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
-    """Room for a data set: on the GPU if it leaves half of that free, otherwise on the host."""
-    size = torch.Size(shape).numel() * dtype.itemsize
+def home_for(size: int, device: torch.device) -> torch.device:
+    """Where so many bytes of data go: on the GPU if they leave half of it free, else the host."""
     fits = device.type != "cuda" or 2 * size < torch.cuda.mem_get_info(device)[0]
-    return torch.empty(shape, dtype=dtype, device=device if fits else "cpu")
+    return device if fits else torch.device("cpu")
+
+
+def allocate(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Room for a data set, in its `home_for`."""
+    size = torch.Size(shape).numel() * dtype.itemsize
+    return torch.empty(shape, dtype=dtype, device=home_for(size, device))

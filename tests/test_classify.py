@@ -73,7 +73,7 @@ def test_mixup_adds_only_background_to_a_clip():
         audio, torch.tensor([True, True, False]), lambda x: mixes.append(x) or Spectra()(x)
     )
     torch.manual_seed(0)
-    augmenter(torch.zeros(64, dtype=torch.int64))
+    augmenter(*augmenter.fetch(torch.zeros(64, dtype=torch.int64)))
     own, other_positive, background = torch.fft.rfft(mixes[0]).abs()[:, [1500, 4500, 9000]].T
     assert (other_positive < 1e-3 * own).all()
     assert 0.3 < (background > 0.05 * own).float().mean() < 0.9

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+import re
 from pathlib import Path
 from unittest import mock
 
@@ -191,3 +192,23 @@ def test_the_ensemble_trains_on_a_gpu_and_scores_alike_on_the_cpu(cli, data):
     cli.ok("test", "--detector", "ensemble", "--device", "cpu", "--result-dir", "cpu")
     expected = scores_in("cpu/test_score.csv")
     assert scores_in("gpu/test_score.csv") == pytest.approx(expected, rel=1e-3, abs=1e-2)
+
+
+@needs_gpu
+@pytest.mark.parametrize("detector", ["wavenet", "ensemble"])
+def test_data_streamed_from_the_host_gives_the_same_scores(cli, data, monkeypatch, detector):
+    flags = ("run", *TINY, "--detector", detector, "--device", "cuda", "--precision", "fp32")
+    cli.ok(*flags, "--result-dir", "resident")
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (0, 0))
+    cli.ok(*flags, "--result-dir", "streamed")
+    expected = scores_in("resident/test_score.csv")
+    assert scores_in("streamed/test_score.csv") == pytest.approx(expected, rel=1e-2, abs=5e-2)
+
+
+@needs_gpu
+@pytest.mark.parametrize("free", [0, 2**30])
+def test_the_classifier_trains_on_a_gpu(cli, labelled, few_draws, monkeypatch, free):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free, free))
+    cli.ok("classify", "train", labelled, "--model", "m.pth", *QUICK, "--device", "cuda")
+    out = cli.ok("classify", "eval", labelled, "--model", "m.pth").out
+    assert float(re.search(r"^both +(\S+)", out, re.MULTILINE)[1]) > 90

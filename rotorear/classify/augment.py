@@ -33,7 +33,10 @@ def balanced_rows(positive: Tensor) -> Tensor:
 
 
 class Augmenter:
-    """Mixes and varies windows. Its shapes are fixed and it reads nothing back, for CUDA graphs."""
+    """Mixes and varies windows. `fetch` runs where the audio lies, which may be the host.
+
+    The call itself has fixed shapes and reads nothing back, for CUDA graphs.
+    """
 
     def __init__(self, audio: Tensor, positive: Tensor, spectra: Spectra) -> None:
         self.audio, self.spectra = audio, spectra
@@ -41,19 +44,23 @@ class Augmenter:
         self.levels = torch.cat([part.float().std(1, keepdim=True) for part in audio.split(1024)])
         self.quiet = 0.03 * self.levels.median() + 1e-9  # silence is not turned up to match
 
-    def __call__(self, rows: Tensor) -> Mels:
-        """Mixup on raw audio: the second clip is background, and the first one's label stands."""
-        samples, device = self.audio.shape[1], rows.device
-        others = self.backgrounds[torch.randint(len(self.backgrounds), rows.shape, device=device)]
-        starts = torch.randint(samples, rows.shape, device=device)
-        twice = self.audio[rows].repeat(1, 2)
-        rolled = twice.unfold(1, samples, 1)[torch.arange(len(rows), device=device), starts]
-        share = self.levels[rows] / self.levels[others].clamp(min=self.quiet)
-        share = share * _gain(rows, *_MIX_DB) * (_uniform(rows, 0, 1) < _MIXED_SHARE)
-        mixed = torch.addcmul(rolled.float(), share, self.audio[others].float())
-        mels = self.spectra(mixed.mul_(_gain(rows, -_GAIN_DB, _GAIN_DB)))
-        stretch = 1 + _uniform(rows, -_STRETCH, _STRETCH)
-        colour = _COLOUR_DB * torch.randn(len(rows), 1, 5, device=device)
+    def fetch(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """These windows, a background for each, and the gain that matches it to the window."""
+        drawn = torch.randint(len(self.backgrounds), rows.shape, device=rows.device)
+        others = self.backgrounds[drawn]
+        matching = self.levels[rows] / self.levels[others].clamp(min=self.quiet)
+        return self.audio[rows], self.audio[others], matching
+
+    def __call__(self, own: Tensor, other: Tensor, matching: Tensor) -> Mels:
+        """Mixup on what `fetch` gave: the first clip's label stands."""
+        (count, samples), device = own.shape, own.device
+        starts = torch.randint(samples, (count,), device=device)
+        rolled = own.repeat(1, 2).unfold(1, samples, 1)[torch.arange(count, device=device), starts]
+        share = matching * _gain(own, *_MIX_DB) * (_uniform(own, 0, 1) < _MIXED_SHARE)
+        mixed = torch.addcmul(rolled.float(), share, other.float())
+        mels = self.spectra(mixed.mul_(_gain(own, -_GAIN_DB, _GAIN_DB)))
+        stretch = 1 + _uniform(own, -_STRETCH, _STRETCH)
+        colour = _COLOUR_DB * torch.randn(count, 1, 5, device=device)
         return Mels(*(_vary(mel, stretch, colour) for mel in mels))
 
 

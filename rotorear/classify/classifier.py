@@ -16,7 +16,7 @@ from rotorear.classify.network import Cnn
 from rotorear.classify.spectra import RATE, SECONDS, Spectra
 from rotorear.clips import Clip, Clips
 from rotorear.config import TRAINING_KEYS, Settings
-from rotorear.device import batch_size
+from rotorear.device import batch_size, home_for
 from rotorear.errors import RotorearError, import_extra
 from rotorear.modelfile import read_model, write_model
 from rotorear.progress import progress
@@ -80,14 +80,15 @@ class Classifier:
         if positive.all() or not positive.any():
             raise RotorearError("Training needs usable clips of both classes.")
         torch.manual_seed(settings.seed)
-        audio, positive, spectra = audio.to(device), positive.to(device), Spectra().to(device)
+        home = home_for(audio.nbytes, device)
+        audio, positive, spectra = audio.to(home), positive.to(home), Spectra().to(device)
         augment, rows = Augmenter(audio, positive, spectra), balanced_rows(positive)
         booster = _fit_trees(augment, rows, positive, trees, settings.seed)
         cnn = Cnn().to(device)
 
-        def loss(batch: Tensor) -> Tensor:
-            logits = cnn(hide_stripes(augment(batch).fine))
-            return F.binary_cross_entropy_with_logits(logits, positive[batch].float())
+        def loss(truth: Tensor, *sounds: Tensor) -> Tensor:
+            logits = cnn(hide_stripes(augment(*sounds).fine))
+            return F.binary_cross_entropy_with_logits(logits, truth.float())
 
         train(
             cnn,
@@ -96,6 +97,7 @@ class Classifier:
             replace(settings, precision="fp32", compile=False),  # FFTs and dB need fp32
             schedule=lambda done: torch.minimum(25 * done + 0.05, 2 * (1 - done)).clamp(max=1),
             draws=max(len(audio), _LEAST_DRAWS),
+            fetch=lambda batch: (positive[batch], *augment.fetch(batch)),
         )
         return cls(classes, booster, cnn, spectra, {k: getattr(settings, k) for k in TRAINING_KEYS})
 
@@ -160,12 +162,13 @@ class Classifier:
 def _fit_trees(augment: Augmenter, rows: Tensor, positive: Tensor, trees: int, seed: int) -> Any:
     xgboost, spectra = import_extra("xgboost", "classify"), augment.spectra
     drawn = rows[torch.randint(len(rows), (_AUGMENTED_ROWS,), device=rows.device)]
-    size = batch_size(rows.device)
-    summaries = [spectra.summary(spectra(part)) for part in augment.audio.split(size)]
-    summaries += [spectra.summary(augment(part)) for part in drawn.split(size)]
+    size = batch_size(device := spectra.window.device)
+    summaries = [spectra.summary(spectra(part.to(device))) for part in augment.audio.split(size)]
+    for part in drawn.split(size):
+        summaries.append(spectra.summary(augment(*(x.to(device) for x in augment.fetch(part)))))
     truth = torch.cat([positive, positive[drawn]]).float()
     matrix = xgboost.DMatrix(torch.cat(summaries).cpu().numpy(), truth.cpu().numpy())
-    booster = xgboost.Booster(_TREES | {"seed": seed % 2**31, "device": str(rows.device)}, [matrix])
+    booster = xgboost.Booster(_TREES | {"seed": seed % 2**31, "device": str(device)}, [matrix])
     with progress("Boosting", trees, "tree") as bar:
         for number in range(trees):
             booster.update(matrix, number)

@@ -1,7 +1,7 @@
 """What spectral, embedding and ensemble share: statistics that are calibrated by condition."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -23,8 +23,8 @@ def own_weight(count: int) -> float:
     return (count - 1) / (count - 1 + _PRIOR_WINDOWS)
 
 
-def split_groups(rows: Tensor, groups: Tensor) -> list[Tensor]:
-    return [rows[groups == group] for group in range(int(groups.max()) + 1)]
+def rows_of_groups(groups: Tensor) -> list[Tensor]:
+    return [(groups == group).nonzero()[:, 0] for group in range(int(groups.max()) + 1)]
 
 
 def means_and_covariances(parts: Sequence[Tensor], ridge: float) -> tuple[Tensor, Tensor]:
@@ -69,7 +69,10 @@ class CalibratedDetector(Detector):
     def fit_statistics(
         self, spectra: Tensor, groups: Tensor, checkpoints: Checkpoints | None
     ) -> None:
-        """Fill `tensors` from the training windows' spectra and their (n,) groups."""
+        """Fill `tensors` from the training windows' spectra and their (n,) groups.
+
+        Those two are on the host if they would crowd the GPU: `map_groups` streams them.
+        """
 
     @abstractmethod
     def statistics(self, spectra: Tensor, group: int) -> Tensor:
@@ -81,7 +84,7 @@ class CalibratedDetector(Detector):
 
     def learn(self, clips: Clips, checkpoints: Checkpoints | None) -> None:
         spectra = self.map_windows(lambda rows, _: rows, clips, "Features")
-        self.learn_spectra(spectra.to(self.device), clips.conditions, checkpoints)
+        self.learn_spectra(spectra, clips.conditions, checkpoints)
 
     def learn_spectra(
         self, spectra: Tensor, conditions: Sequence[Condition], checkpoints: Checkpoints | None
@@ -93,15 +96,22 @@ class CalibratedDetector(Detector):
             )
         self.conditions = sorted(set(conditions))
         group_of = {condition: group for group, condition in enumerate(self.conditions)}
-        groups = torch.tensor([group_of[condition] for condition in conditions], device=self.device)
+        groups = torch.tensor(
+            [group_of[condition] for condition in conditions], device=spectra.device
+        )
         self.fit_statistics(spectra, groups, checkpoints)
-        with torch.no_grad():
-            parts = [
-                torch.cat([self.statistics(batch, group) for batch in part.split(256)])
-                for group, part in enumerate(split_groups(spectra, groups))
-            ]
-        centres, spreads = means_and_spreads(parts)
+        centres, spreads = means_and_spreads(self.map_groups(self.statistics, spectra, groups))
         self.tensors |= {"centres": centres, "spreads": spreads}
+
+    @torch.no_grad()
+    def map_groups(
+        self, function: Callable[[Tensor, int], Tensor], spectra: Tensor, groups: Tensor
+    ) -> list[Tensor]:
+        """For each group, what `function(batch, group)` gives for its spectra, on the device."""
+        return [
+            torch.cat([function(spectra[own].to(self.device), group) for own in rows.split(256)])
+            for group, rows in enumerate(rows_of_groups(groups))
+        ]
 
     def score_windows(self, spectra: Tensor, conditions: Sequence[Condition]) -> Tensor:
         scores = torch.full((len(spectra),), torch.inf, device=self.device)

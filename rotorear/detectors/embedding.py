@@ -9,7 +9,6 @@ from torch.nn import functional as F
 from rotorear.detectors.calibrated import (
     CalibratedDetector,
     means_and_covariances,
-    split_groups,
     whiteners,
 )
 from rotorear.lines import VIEWS, smoother
@@ -84,9 +83,8 @@ class EmbeddingDetector(CalibratedDetector):
     ) -> None:
         self.encoder = Encoder(len(self.lines.hertz)).to(self.device)
         self._train(spectra, groups, checkpoints)
-        with torch.no_grad():
-            embeddings = torch.cat([self._embed(batch) for batch in spectra.split(256)])
-        means, covariances = means_and_covariances(split_groups(embeddings, groups), _RIDGE)
+        embeddings = self.map_groups(lambda batch, _: self._embed(batch), spectra, groups)
+        means, covariances = means_and_covariances(embeddings, _RIDGE)
         weights = {f"encoder.{key}": tensor for key, tensor in self.encoder.state_dict().items()}
         self.tensors = {"means": means, "whiteners": whiteners(covariances), **weights}
 

@@ -1,5 +1,7 @@
 """A detector with no network."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -8,7 +10,7 @@ from rotorear.detectors.calibrated import (
     CalibratedDetector,
     means_and_covariances,
     means_and_spreads,
-    split_groups,
+    rows_of_groups,
     whiteners,
 )
 from rotorear.lines import COARSE, FINE, smoother
@@ -36,18 +38,22 @@ class SpectralDetector(CalibratedDetector):
     def fit_statistics(
         self, spectra: Tensor, groups: Tensor, checkpoints: Checkpoints | None
     ) -> None:
-        parts = split_groups(self.lines.at_speed(spectra), groups)
-        templates = torch.stack([part.mean(0) for part in split_groups(spectra, groups)])
+        def by_group(feature: Callable[[Tensor], Tensor]) -> list[Tensor]:
+            return self.map_groups(lambda x, _: feature(self.lines.at_speed(x)), spectra, groups)
+
+        prominences = by_group(lambda batch: self.lines.prominence(batch[:, [FINE, COARSE]]))
+        templates = torch.stack([spectra[rows].mean(0) for rows in rows_of_groups(groups)])
+        templates = templates.to(self.device)
         speeds = torch.tensor(_SPEED_CHANGES).exp().tolist()
         moved = torch.stack([self.lines.at_speed(templates, speed) for speed in speeds], dim=1)
         changes = self.lines.prominence(moved - self.lines.at_speed(templates)[:, None])
         patterns, projections = [], []
-        for view in (FINE, COARSE):
-            lines = [self.lines.prominence(part[:, view]) for part in parts]
+        for number, view in enumerate((FINE, COARSE)):
+            lines = [part[:, number] for part in prominences]
             means, covariances = means_and_covariances(lines, _RIDGE)
             patterns.append(means)
             projections.append(_towards(changes[:, :, view], whiteners(covariances)))
-        floors, spreads = means_and_spreads([self.lines.above_floor(part) for part in parts])
+        floors, spreads = means_and_spreads(by_group(self.lines.above_floor))
         self.tensors = {
             "patterns": torch.stack(patterns, dim=1),  # (group, view, band)
             "projections": torch.stack(projections, dim=1),  # (group, view, band, band)

@@ -26,7 +26,7 @@ class CapturedStep:
         if self.calls[size] <= _WARM_UP_STEPS:
             self.stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(self.stream):
-                self.step(*(part.to(self.device) for part in batch))
+                self.step(*batch)
             torch.cuda.current_stream().wait_stream(self.stream)
             return
         if size not in self.graphs:

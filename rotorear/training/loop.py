@@ -33,11 +33,13 @@ def train(
     checkpoints: Checkpoints | None = None,
     schedule: Callable[[Tensor], Tensor] = torch.ones_like,
     draws: int | None = None,
+    fetch: Callable[..., Sequence[Tensor]] = lambda *batch: batch,
 ) -> list[float]:
     """Minimise `loss(*rows of data)` with Adam, and return each epoch's mean loss.
 
     `schedule` maps the share of training done to a factor on the learning rate. An epoch is one
-    shuffled pass over the rows or, given `draws`, that many rows drawn at random.
+    shuffled pass over the rows or, given `draws`, that many rows drawn at random. `fetch` turns
+    the rows into the loss's arguments before they go to the GPU, so it may read from the host.
     """
     rows = draws or len(data[0])
     size = min(settings.batch_size, rows)
@@ -60,7 +62,7 @@ def train(
             step.loss_sum.zero_()
             order = torch.randint(len(data[0]), (rows,)) if draws else _shuffle(rows)
             for rows_of in zip(*(order.to(part.device).split(size) for part in data), strict=True):
-                run(*(part[index] for part, index in zip(data, rows_of, strict=True)))
+                run(*fetch(*(part[index] for part, index in zip(data, rows_of, strict=True))))
                 bar.update()
             history.append(step.loss_sum.item() / rows)  # the one wait for the GPU in an epoch
             bar.set_postfix_str(f"epoch {epoch}/{settings.epochs}, loss {history[-1]:.4g}", False)

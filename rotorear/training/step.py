@@ -46,7 +46,7 @@ class AdamStep:
         return [self.taken, *self.means, *self.squares, *self.counts]
 
     def __call__(self, *batch: Tensor) -> None:
-        value, gradients = self._differentiate(batch)
+        value, gradients = self._differentiate([part.to(self.device) for part in batch])
         used = {i: grad.contiguous() for i, grad in enumerate(gradients) if grad is not None}
         with torch.no_grad():
             adam(
@@ -68,7 +68,7 @@ class AdamStep:
             self.taken += 1
             self.loss_sum += value * len(batch[0])
 
-    def _differentiate(self, batch: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor | None, ...]]:
+    def _differentiate(self, batch: list[Tensor]) -> tuple[Tensor, tuple[Tensor | None, ...]]:
         # An epoch's last, short batch is not worth a second compilation.
         if len(batch[0]) == self.compiled_size:
             try:
@@ -80,7 +80,7 @@ class AdamStep:
         return self._gradients(self.loss, batch)
 
     def _gradients(
-        self, loss: Loss, batch: tuple[Tensor, ...]
+        self, loss: Loss, batch: list[Tensor]
     ) -> tuple[Tensor, tuple[Tensor | None, ...]]:
         with torch.autocast(self.device.type, torch.bfloat16, self.bf16, cache_enabled=False):
             value = loss(*batch)
