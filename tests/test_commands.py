@@ -62,6 +62,15 @@ def test_help_loads_no_heavy_library():
     assert "--n-mels" in subprocess.check_output([sys.executable, "-c", program], text=True)
 
 
+def test_a_run_loads_neither_the_compiler_nor_scikit_learn(cli, data):
+    program = (
+        "import sys, rotorear.cli as c\n"
+        f"assert c.main(['run', *map(str, {TINY})]) == 0\n"
+        "print({'torch._dynamo', 'sklearn', 'matplotlib'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).endswith("set()\n")
+
+
 def test_no_s_without_labels_or_eval_scores_and_the_reason_is_given(cli, model, data):
     assert "run eval.py" in cli.ok("test").out
     cli.ok("eval")
