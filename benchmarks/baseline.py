@@ -3,13 +3,17 @@
 import argparse
 import os
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from statistics import median
 
 from processes import HERE, run_python
 
 from rotorear.challenge.scorefiles import read_scores, score_file
 
+OFFICIAL = HERE / "run_official.py"
 SPLITS = ("eval", "test")
 
 
@@ -25,7 +29,7 @@ class Bench:
     def official(self, script: str, model: str, result: str) -> float:
         # Its eval.py writes the scores, and then fails if one of drones A, B and C is absent.
         codes = [0, 1] if script == "eval" and not any(self.data.glob("eval/*_C_*")) else [0]
-        words = HERE / "run_official.py", self.checkout, f"{script}.py"
+        words = OFFICIAL, self.checkout, f"{script}.py"
         return run_python(*words, *self._flags(model, result), codes=codes).seconds
 
     def ours(self, script: str, model: str, result: str) -> float:
@@ -45,6 +49,17 @@ def print_row(process: str, theirs: float, own: float) -> None:
     print(f"| {process} | {theirs:.2f} s | {own:.2f} s | {theirs / own:.2f} |", flush=True)
 
 
+def print_medians(process: str, *sides: Callable[[], float]) -> float:
+    """Short processes vary, so each side runs three times, in turn. Return the first's seconds."""
+    theirs, own = map(median, zip(*([side() for side in sides] for _ in range(3)), strict=True))
+    print_row(process, theirs, own)
+    return float(theirs)
+
+
+def seconds_of(*words: object, code: int = 0) -> float:
+    return run_python(*words, codes=[code]).seconds
+
+
 def compare_times(bench: Bench) -> None:
     print("| whole process | official | rotorear | speed-up |\n|---|---|---|---|")
     for clip in bench.data.rglob("*.wav"):  # so that neither side pays for a cold disk
@@ -53,13 +68,18 @@ def compare_times(bench: Bench) -> None:
     print_row("`train.py`, with no cache", theirs["train"], bench.ours("train", "cold", "cold"))
     print_row("`train.py`", theirs["train"], bench.ours("train", "ours", "ours"))
     for split in SPLITS:
-        theirs[split] = bench.official(split, "official", "official")
-        print_row(f"`{split}.py`", theirs[split], bench.ours(split, "ours", "ours"))
+        theirs[split] = print_medians(
+            f"`{split}.py`",
+            partial(bench.official, split, "official", "official"),
+            partial(bench.ours, split, "ours", "ours"),
+        )
     print_row("all three, against `rotorear run`", sum(theirs.values()), bench.run("run"))
     for flag, code in (("--help", 0), ("--epocs=1", 2)):
-        sides = [HERE / "run_official.py", bench.checkout, "train.py"], [HERE.parent / "train.py"]
-        seconds = (run_python(*words, flag, codes=[code]).seconds for words in sides)
-        print_row(f"`train.py {flag}`", *seconds)
+        print_medians(
+            f"`train.py {flag}`",
+            partial(seconds_of, OFFICIAL, bench.checkout, "train.py", flag, code=code),
+            partial(seconds_of, HERE.parent / "train.py", flag, code=code),
+        )
 
 
 def compare_scores(bench: Bench) -> None:
@@ -84,10 +104,11 @@ def largest_gap(first: Path, second: Path) -> float:
 
 def compare_with_pyod(bench: Bench) -> None:
     print("\n| whole process | PyOD | rotorear | speed-up |\n|---|---|---|---|")
-    # The first run of PyOD compiles and caches parts of librosa.
-    runs = [run_python(HERE / "run_pyod.py", bench.data) for _ in range(2)]
-    ours = bench.run("spectral", "--detector=spectral")
-    print_row("`run --detector spectral`", min(run.seconds for run in runs), ours)
+    print_medians(
+        "`run --detector spectral`",
+        partial(seconds_of, HERE / "run_pyod.py", bench.data),
+        partial(bench.run, "spectral", "--detector=spectral"),
+    )
 
 
 def main() -> None:
