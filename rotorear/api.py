@@ -24,6 +24,10 @@ from rotorear.field.monitor import Finding, Monitor
 # A file, a folder of files, or samples with their rate.
 Audio = str | os.PathLike[str] | Recording
 
+# Once glibc has freed a block of nearly 32 MB, it reuses smaller ones. Until then it may hand every
+# batch's tensors back to the kernel and fault them in again, which takes up to a third longer.
+np.empty(2**25 - 2**16, np.uint8)
+
 
 def enroll(
     healthy: Audio | Iterable[Audio],

@@ -94,13 +94,13 @@ def find_audio(folder: Path) -> list[Path]:
 
 def expand(paths: Iterable[Path]) -> list[Path]:
     """Files as they are and folders as the audio files in them, each file once."""
-    found: dict[Path, Path] = {}
+    found: dict[str, Path] = {}
     for path in paths:
         inside = find_audio(path) if path.is_dir() else [path]
         if not inside:
             raise RotorearError(f"{path} has no audio files.")
         for file in inside:
-            found.setdefault(file.resolve(), file)
+            found.setdefault(os.path.realpath(file), file)
     return list(found.values())
 
 
