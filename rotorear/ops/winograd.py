@@ -1,8 +1,7 @@
 """A three-tap convolution in half the multiplications, for CPUs, which are bound by arithmetic.
 
-Winograd's F(4, 3) gets four frames from six products instead of twelve (Lavin and Gray, "Fast
-Algorithms for Convolutional Neural Networks", 2016). Frames and taps are mixed into six terms each,
-matching terms are multiplied, and the products are mixed back into frames.
+Winograd's F(4, 3) gets four frames from six products instead of twelve. Frames and taps are mixed
+into six terms each, matching terms are multiplied, and the products are mixed back into frames.
 """
 
 from collections.abc import Sequence
@@ -64,31 +63,18 @@ def _places(mix: Mix, rows: Tensor) -> Sequence[Tensor]:
     return rows.unfold(1, len(mix[0]), _TILE).unbind(-1)
 
 
-def _to_terms(mix: Mix, rows: Tensor) -> tuple[Tensor, ...]:
-    terms, places = [], _places(mix, rows.contiguous())
-    for shares in mix:
-        (share, place), *others = [pair for pair in zip(shares, places, strict=True) if pair[0]]
-        terms.append(place * share)
-        for share, place in others:
-            terms[-1].add_(place, alpha=share)
-    return tuple(terms)
-
-
-def _from_terms(mix: Mix, count: int, terms: Sequence[Tensor]) -> Tensor:
-    rows = terms[0].new_zeros(len(terms[0]), count, terms[0].shape[2])
-    for shares, term in zip(mix, terms, strict=True):
-        for share, place in zip(shares, _places(mix, rows), strict=True):
-            if share:
-                place.add_(term, alpha=share)
-    return rows
-
-
 # Each of these is the other's transpose. Autograd alone would fill a whole tensor for every view.
 class _ToTerms(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, mix: Mix, rows: Tensor) -> tuple[Tensor, ...]:
         ctx.mix, ctx.count = mix, rows.shape[1]
-        return _to_terms(mix, rows)
+        terms, places = [], _places(mix, rows.contiguous())
+        for shares in mix:
+            (share, place), *others = [pair for pair in zip(shares, places, strict=True) if pair[0]]
+            terms.append(place * share)
+            for share, place in others:
+                terms[-1].add_(place, alpha=share)
+        return tuple(terms)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor]:
@@ -99,7 +85,13 @@ class _FromTerms(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, mix: Mix, count: int, *terms: Tensor) -> Tensor:
         ctx.mix = mix
-        return _from_terms(mix, count, terms)
+        rows = terms[0].new_zeros(len(terms[0]), count, terms[0].shape[2])
+        places = _places(mix, rows)
+        for shares, term in zip(mix, terms, strict=True):
+            for share, place in zip(shares, places, strict=True):
+                if share:
+                    place.add_(term, alpha=share)
+        return rows
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
