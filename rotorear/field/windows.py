@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -19,12 +20,16 @@ class Window:
     audio: Samples
     spectra: Tensor
 
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint([self.audio])
+
 
 def fit_windows(detector: Detector, windows: Sequence[Window]) -> None:
     if not isinstance(detector, CalibratedDetector):
         detector.fit(_as_clips(windows, detector.settings.sr))
         return
-    detector.trained_on = {window.name: fingerprint([window.audio]) for window in windows}
+    detector.trained_on = {window.name: window.fingerprint for window in windows}
     torch.manual_seed(detector.settings.seed)
     detector.learn_spectra(_spectra(windows), [Condition()] * len(windows), None)
 
