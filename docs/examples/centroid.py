@@ -17,8 +17,7 @@ class CentroidDetector(Detector):
         return lines.prominence(lines.at_speed(lines(audio)))[:, FINE]
 
     def learn(self, clips: Clips, checkpoints: Checkpoints | None) -> None:
-        features = self.map_windows(lambda rows, _: rows, clips, "Features")
-        self.centre = features.mean(0).to(self.device)
+        self.centre = self.rows_of(clips).mean(0).to(self.device)
 
     def score_windows(self, features: Tensor, conditions: Sequence[Condition]) -> Tensor:
         return (features - self.centre).square().mean(1)

@@ -93,6 +93,10 @@ class Detector(ABC):
             raise RotorearError(f"The model gives no finite score for:{listing(failed)}")
         return scores
 
+    def rows_of(self, clips: Clips) -> Tensor:
+        """All rows of `front_end`: on the device, or on the host if they would crowd it."""
+        return self.map_windows(lambda rows, _: rows, clips, "Features")
+
     @torch.no_grad()
     def map_windows(
         self, function: Callable[[Tensor, Sequence[Condition]], Tensor], clips: Clips, label: str

@@ -83,8 +83,7 @@ class CalibratedDetector(Detector):
         return spectra
 
     def learn(self, clips: Clips, checkpoints: Checkpoints | None) -> None:
-        spectra = self.map_windows(lambda rows, _: rows, clips, "Features")
-        self.learn_spectra(spectra, clips.conditions, checkpoints)
+        self.learn_spectra(self.rows_of(clips), clips.conditions, checkpoints)
 
     def learn_spectra(
         self, spectra: Tensor, conditions: Sequence[Condition], checkpoints: Checkpoints | None

@@ -39,7 +39,7 @@ class WaveNetDetector(Detector):
 
     def learn(self, clips: Clips, checkpoints: Checkpoints | None) -> None:
         self.network = self._build().to(self.device)
-        features = self.map_windows(lambda rows, _: rows, clips, "Features")
+        features = self.rows_of(clips)
         self.history = train(
             self.network,
             lambda log_mel: self._errors(log_mel).mean(),
