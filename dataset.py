@@ -1,7 +1,6 @@
 """The challenge's file names and folders, turned into clips."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from rotorear.audio import find_audio
 from rotorear.clips import Clip, Clips, FrontEnd
 from rotorear.config import Settings
 from rotorear.errors import RotorearError, listing
+from rotorear.storage.tables import name_key
 
 _SCHEME = re.compile(
     r"(train|eval|test)_([^_]+)_([^_]+)(?:_(normal|anomaly|anomalous|abnormal))?_\d+", re.IGNORECASE
@@ -28,11 +28,6 @@ class ClipName:
 
     def belongs_in(self, split: str) -> bool:
         return self.split == split and not (split == "train" and self.faulty)
-
-
-def name_key(name: str) -> str:
-    """What two spellings of one name have in common, across file systems."""
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def parse_name(name: str) -> ClipName | None:

@@ -9,7 +9,7 @@ from rotorear.challenge.metric import drone_aucs
 from rotorear.challenge.results import make_split
 from rotorear.dataset import decode, list_split
 from rotorear.detectors.embedding import EmbeddingDetector, Recipe
-from rotorear.device import choose_device
+from rotorear.runtime.device import choose_device
 
 WHOLE = Recipe()
 VARIANTS = {

@@ -19,8 +19,8 @@ from rotorear.classify import spectra
 from rotorear.classify.classifier import CHUNK, Classifier, decode, hold
 from rotorear.clips import Clip
 from rotorear.config import load_settings
-from rotorear.device import choose_device
-from rotorear.energy import Meter
+from rotorear.runtime.device import choose_device
+from rotorear.runtime.energy import Meter
 
 
 @torch.no_grad()

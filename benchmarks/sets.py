@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mix_flights import mix_flights
 
-from rotorear.challenge.simulator import simulate
+from rotorear.challenge.simulated import simulate
 from rotorear.config import Settings, load_settings
 
 FIRST_SEED = 2025

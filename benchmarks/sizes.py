@@ -10,11 +10,11 @@ import numpy as np
 import soundfile
 from processes import run_python
 
-from rotorear.challenge.simulator import simulate
-from rotorear.challenge.simulator.drone import build_airframe, record_flight
-from rotorear.challenge.simulator.signals import RATE
-from rotorear.files import write_file
-from rotorear.tables import format_table
+from rotorear.challenge.simulated import simulate
+from rotorear.simulator.drone import build_airframe, record_flight
+from rotorear.simulator.signals import RATE
+from rotorear.storage.files import write_file
+from rotorear.storage.tables import format_table
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rotorear.audio import Recording, Source, expand
-from rotorear.bands import Band as Band  # for rotorear.Band
 from rotorear.clips import Clip
 from rotorear.config import DEFAULT_FALSE_ALARM_RATE, ENROLMENT_DETECTOR, load_settings
 from rotorear.dataset import decode, parse_name
 from rotorear.detectors import detector_class
 from rotorear.detectors.base import Detector
 from rotorear.detectors.saving import load_model, save_model
-from rotorear.device import choose_device
 from rotorear.errors import RotorearError, listing
-from rotorear.field import enrolment
-from rotorear.field.monitor import Finding, Monitor
+from rotorear.lines.bands import Band as Band  # for rotorear.Band
+from rotorear.monitor import enrolment
+from rotorear.monitor.monitor import Finding, Monitor
+from rotorear.runtime.device import choose_device
 
 # A file, a folder of files, or samples with their rate.
 Audio = str | os.PathLike[str] | Recording

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from rotorear.audio import Samples, Source, read_windows, rebatch
 from rotorear.config import WINDOW_SECONDS
 from rotorear.errors import RotorearError, UnusableAudioError, listing
-from rotorear.progress import progress
+from rotorear.runtime.progress import progress
 
 log = logging.getLogger(__name__)
 

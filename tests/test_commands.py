@@ -15,7 +15,7 @@ import torch
 from conftest import ROOT, TINY, edit
 from sounds import hum, scores_in, write
 
-from rotorear import files
+from rotorear.storage import files
 
 RESULTS = Path("results/baseline")
 NORMAL = "eval_A_Back_normal_000000"

@@ -7,7 +7,6 @@ import pytest
 import torch
 from sounds import RATE, SHAFT_HZ, hum, scores_in
 
-from rotorear.auc import roc_auc
 from rotorear.audio import Recording
 from rotorear.clips import Clip, Clips
 from rotorear.config import load_settings
@@ -15,6 +14,7 @@ from rotorear.detectors import REGISTRY, detector_class, embedding
 from rotorear.detectors.saving import load_model, save_model
 from rotorear.errors import RotorearError
 from rotorear.lines import FINE, LineSpectra
+from rotorear.metrics import roc_auc
 from rotorear.training import loop
 from rotorear.training.step import AdamStep
 

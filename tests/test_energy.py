@@ -3,7 +3,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from rotorear.energy import Meter, Reading
+from rotorear.runtime.energy import Meter, Reading
 
 TALKATIVE = """\
 [codecarbon]

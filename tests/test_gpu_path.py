@@ -14,9 +14,10 @@ from sounds import scores_in
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from rotorear import device, ops
+from rotorear import ops
 from rotorear.errors import RotorearError
 from rotorear.model import WaveNet
+from rotorear.runtime import device
 from rotorear.training import loop
 from rotorear.training.capture import CapturedStep
 from rotorear.training.step import AdamStep

@@ -10,10 +10,10 @@ from conftest import QUICK, TINY
 from second_device import CPU, DEVICE, second_device
 from sounds import hum, scores_in, write
 
-from rotorear import device
 from rotorear.challenge import pipeline
 from rotorear.classify import classifier, jobs
-from rotorear.field import enrolment, monitor
+from rotorear.monitor import enrolment, monitor
+from rotorear.runtime import device
 
 
 @pytest.fixture(params=[DEVICE, CPU], ids=["resident", "streamed"])

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 from sounds import hum, scores_in, write
 
-from rotorear.auc import weighted_aucs
 from rotorear.challenge import results
 from rotorear.challenge.metric import Scored
+from rotorear.challenge.report.bootstrap import Estimate, compare, resample
+from rotorear.challenge.report.mistakes import worst_mistakes
+from rotorear.challenge.report.runs import make_runs
 from rotorear.challenge.results import Result, Split
 from rotorear.challenge.scorefiles import write_scores
-from rotorear.report.bootstrap import Estimate, compare, resample
-from rotorear.report.mistakes import worst_mistakes
-from rotorear.report.runs import make_runs
+from rotorear.metrics import weighted_aucs
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(1, 4)), min_size=2))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from rotorear.challenge import official
 from rotorear.challenge.scorefiles import read_labels, read_scores, write_scores
 from rotorear.errors import RotorearError
-from rotorear.tables import format_table
+from rotorear.storage.tables import format_table
 
 SCORES = "File,Score\neval_A_Back_normal_1,1.5\neval_A_Back_anomaly_2,2.25\n"
 LABELS = "file_name,label,fault_type\ntest_A_Back_1.wav,normal,N\ntest_A_Back_2.wav,anomaly,PC4\n"

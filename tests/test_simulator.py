@@ -6,9 +6,9 @@ import pytest
 import soundfile
 
 from rotorear.challenge.scorefiles import read_labels
-from rotorear.challenge.simulator import simulate
-from rotorear.challenge.simulator.drone import build_airframe, record_flight
+from rotorear.challenge.simulated import simulate
 from rotorear.dataset import list_split
+from rotorear.simulator.drone import build_airframe, record_flight
 
 
 def contents(root):

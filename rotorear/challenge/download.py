@@ -15,8 +15,8 @@ from rotorear.audio import EXTENSIONS, find_audio, is_clutter
 from rotorear.challenge.official import LABELS_FILE, Origin, record_origin
 from rotorear.dataset import parse_name
 from rotorear.errors import RotorearError, listing
-from rotorear.files import file_digest, prepare_folder
-from rotorear.progress import progress
+from rotorear.runtime.progress import progress
+from rotorear.storage.files import file_digest, prepare_folder
 
 log = logging.getLogger(__name__)
 

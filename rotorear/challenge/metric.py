@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from rotorear.auc import roc_auc
+from rotorear.metrics import roc_auc
 
 Figure = TypeVar("Figure", float, "NDArray[np.float64]")
 
@@ -68,7 +68,3 @@ def seen_and_unseen(clips: Sequence[Scored]) -> dict[str, Aucs]:
 
 def final_score(eval_auc: Figure, test_auc: Figure) -> Figure:
     return WEIGHTS["eval"] * eval_auc + WEIGHTS["test"] * test_auc
-
-
-def percent(figure: float | None) -> str:
-    return "undefined" if figure is None else f"{figure:.2f}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from rotorear.files import read_json, write_json
+from rotorear.storage.files import read_json, write_json
 
 DRONES = ("A", "B", "C")
 DIRECTIONS = ("Front", "Back", "Right", "Left", "Clockwise", "CounterClockwise")

@@ -19,10 +19,10 @@ from rotorear.dataset import decode, list_split
 from rotorear.detectors import detector_class
 from rotorear.detectors.base import Detector
 from rotorear.detectors.saving import load_model, save_model
-from rotorear.device import choose_device
-from rotorear.energy import Meter
 from rotorear.errors import RotorearError, listing
-from rotorear.files import file_digest, prepare_file, write_json
+from rotorear.runtime.device import choose_device
+from rotorear.runtime.energy import Meter
+from rotorear.storage.files import file_digest, prepare_file, write_json
 
 log = logging.getLogger(__name__)
 

@@ -23,9 +23,10 @@ from rotorear.challenge.scorefiles import (
     score_file,
 )
 from rotorear.config import Settings
-from rotorear.dataset import list_split, name_key, parse_names
+from rotorear.dataset import list_split, parse_names
 from rotorear.errors import RotorearError, listing
-from rotorear.files import file_digest, read_json
+from rotorear.storage.files import file_digest, read_json
+from rotorear.storage.tables import name_key
 
 METRICS_FILE = "metrics.json"
 

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from rotorear.audio import EXTENSIONS, is_clutter
 from rotorear.challenge.official import LABELS_FILE
-from rotorear.dataset import name_key
 from rotorear.errors import RotorearError, listing
-from rotorear.files import write_file
-from rotorear.tables import Table, format_table, load_table, read_table
+from rotorear.storage.files import write_file
+from rotorear.storage.tables import Table, format_table, load_table, name_key, read_table
 
 _NORMAL_WORDS = frozenset({"normal", "healthy", "n", "ok", "0", "0.0", "false"})
 

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rotorear.classify.spectra import Mels, Spectra
-from rotorear.filterbank import DB_PER_LOG
+from rotorear.features.filterbank import DB_PER_LOG
 from rotorear.lines import sample
 
 _RARE_SHARE = 0.3  # the rarer class is drawn at least this often

@@ -16,10 +16,10 @@ from rotorear.classify.network import Cnn
 from rotorear.classify.spectra import RATE, SECONDS, Spectra
 from rotorear.clips import Clip, Clips
 from rotorear.config import TRAINING_KEYS, Settings
-from rotorear.device import batch_size, home_for
 from rotorear.errors import RotorearError, import_extra
-from rotorear.modelfile import read_model, write_model
-from rotorear.progress import progress
+from rotorear.runtime.device import batch_size, home_for
+from rotorear.runtime.progress import progress
+from rotorear.storage.modelfile import read_model, write_model
 from rotorear.training import train
 
 MEMBERS = ("xgboost", "cnn", "both")

@@ -8,9 +8,8 @@ from typing import Any
 
 from rotorear.audio import Encoded, Source, find_audio
 from rotorear.clips import Clip
-from rotorear.dataset import name_key
 from rotorear.errors import RotorearError, import_extra, listing
-from rotorear.tables import column_key, load_table
+from rotorear.storage.tables import column_key, load_table, name_key
 
 HUB_DATA_SET = "rfcx/frugalai"
 _HUB_CLASSES = ("chainsaw", "environment")  # in its labels, 0 is the chainsaw

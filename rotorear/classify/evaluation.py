@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from rotorear.auc import roc_auc
-from rotorear.files import write_file
+from rotorear.metrics import roc_auc
+from rotorear.storage.files import write_file
 
 Truth = NDArray[np.bool_]
 Probabilities = NDArray[np.float64]
@@ -48,7 +48,7 @@ def plot_precision_recall(
 ) -> None:
     from matplotlib.figure import Figure  # only for plots
 
-    from rotorear.report.style import COLOURS, encode, styled
+    from rotorear.pages.style import COLOURS, encode, styled
 
     with styled():
         figure = Figure((5.5, 4), layout="constrained")

@@ -14,10 +14,10 @@ from rotorear.classify.data import Labelled, choose_classes
 from rotorear.classify.evaluation import Probabilities, Truth, deal_groups
 from rotorear.clips import Clip, Clips
 from rotorear.config import Settings
-from rotorear.device import choose_device
-from rotorear.energy import Meter
 from rotorear.errors import RotorearError, listing
-from rotorear.progress import progress
+from rotorear.runtime.device import choose_device
+from rotorear.runtime.energy import Meter
+from rotorear.runtime.progress import progress
 
 log = logging.getLogger(__name__)
 

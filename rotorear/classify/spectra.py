@@ -6,7 +6,7 @@ import torch
 import torchaudio.functional as audio_functional
 from torch import Tensor, nn
 
-from rotorear.filterbank import DB_PER_LOG, Filterbank, power_of
+from rotorear.features.filterbank import DB_PER_LOG, Filterbank, power_of
 
 RATE = 12000
 SECONDS = 3

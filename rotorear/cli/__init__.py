@@ -6,11 +6,11 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 
-from rotorear.cli import challenge, classify, data, demo, entry, field
+from rotorear.cli import challenge, classify, data, demo, entry, monitor
 from rotorear.cli.flags import add_commands
 from rotorear.cli.process import tune_process
 from rotorear.errors import RotorearError
-from rotorear.version import __version__
+from rotorear.runtime.version import __version__
 
 EXIT_ERROR = 2
 EXIT_INTERRUPTED = 130
@@ -24,8 +24,8 @@ COMMANDS: dict[str, Callable[[argparse.ArgumentParser], None]] = {
     "report": entry.report,
     "submit": entry.submit,
     "export": challenge.export,
-    "enroll": field.enroll,
-    "scan": field.scan,
+    "enroll": monitor.enroll,
+    "scan": monitor.scan,
     "classify": classify.classify,
     "download": data.download,
     "simulate": data.simulate,

@@ -7,11 +7,11 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rotorear.cli.field import add_recordings_and_model
 from rotorear.cli.flags import add_commands, add_settings, settings_from
+from rotorear.cli.monitor import add_recordings_and_model
 from rotorear.config import TRAINING_KEYS
 from rotorear.errors import import_extra
-from rotorear.files import prepare_file
+from rotorear.storage.files import prepare_file
 
 if TYPE_CHECKING:
     from rotorear.classify.jobs import Judged
@@ -57,8 +57,8 @@ def _evaluate(parser: ArgumentParser) -> None:
         settings = settings_from(arguments)
         from rotorear.classify import data, jobs
         from rotorear.classify.classifier import Classifier
-        from rotorear.device import choose_device
-        from rotorear.energy import Meter
+        from rotorear.runtime.device import choose_device
+        from rotorear.runtime.energy import Meter
 
         meter = Meter(settings.energy or importlib.util.find_spec("codecarbon") is not None)
         classifier = Classifier.load(arguments.model, choose_device(settings))
@@ -116,9 +116,9 @@ def _predict(parser: ArgumentParser) -> None:
         from rotorear.audio import expand
         from rotorear.classify import jobs
         from rotorear.classify.classifier import Classifier
-        from rotorear.device import choose_device
-        from rotorear.energy import Meter
-        from rotorear.tables import write_sheet
+        from rotorear.runtime.device import choose_device
+        from rotorear.runtime.energy import Meter
+        from rotorear.storage.tables import write_sheet
 
         meter, paths = Meter(settings.energy), expand(arguments.paths)
         classifier = Classifier.load(arguments.model, choose_device(settings))
@@ -199,9 +199,9 @@ def _add_fast(parser: ArgumentParser) -> None:
 
 
 def _print_figures(judged: Judged, threshold: float, plot: Path | None) -> None:
-    from rotorear.challenge.metric import percent
     from rotorear.classify.evaluation import figures, plot_precision_recall
     from rotorear.cli.printing import print_table
+    from rotorear.metrics import percent
 
     truth = judged.truth
     table = {name: figures(truth, found, threshold) for name, found in judged.members.items()}

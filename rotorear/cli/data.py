@@ -35,7 +35,7 @@ def simulate(parser: ArgumentParser) -> None:
     """Write a simulated data set in the challenge's shape."""
 
     def action(arguments: Namespace) -> None:
-        from rotorear.challenge.simulator import simulate
+        from rotorear.challenge.simulated import simulate
 
         counts = simulate(arguments.out, scale=arguments.scale, seed=arguments.seed)
         sizes = ", ".join(f"{count} {split}" for split, count in counts.items())

@@ -17,12 +17,12 @@ def demo(parser: ArgumentParser) -> None:
 
 def _run(arguments: Namespace) -> None:
     from rotorear.challenge import pipeline
-    from rotorear.challenge.metric import percent
     from rotorear.challenge.official import ORIGIN_NOTES
+    from rotorear.challenge.report.page import write_report
     from rotorear.challenge.results import read_result
-    from rotorear.challenge.simulator import simulate
+    from rotorear.challenge.simulated import simulate
     from rotorear.cli.printing import print_table
-    from rotorear.report.challenge import write_report
+    from rotorear.metrics import percent
 
     out, data = arguments.out, arguments.out / "data"
     if not (data / "test").exists():

@@ -12,8 +12,8 @@ def report(parser: ArgumentParser) -> None:
     """Write one HTML page on a result folder, or comparing several."""
 
     def action(arguments: Namespace) -> None:
+        from rotorear.challenge.report.page import write_report
         from rotorear.challenge.results import read_result
-        from rotorear.report.challenge import write_report
 
         settings = settings_from(arguments)
         out = arguments.out or arguments.folders[0] / "report.html"
@@ -32,7 +32,7 @@ def submit(parser: ArgumentParser) -> None:
     """Build a submission, and prove that its zip regenerates the score files."""
 
     def action(arguments: Namespace) -> None:
-        from rotorear.submission import submit
+        from rotorear.challenge.submission import submit
 
         settings = settings_from(arguments)
         out = arguments.out or Path("submission", settings.result_dir.resolve().name)

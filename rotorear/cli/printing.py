@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from rotorear.challenge.metric import percent
 from rotorear.challenge.official import BASELINE, ORIGIN_NOTES
 from rotorear.challenge.results import Result
+from rotorear.metrics import percent
 
 _TITLES = {"test_seen": "  seen faults (1-3)", "test_unseen": "  unseen faults (4)"}
 

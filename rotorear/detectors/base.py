@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from rotorear.audio import Samples
 from rotorear.clips import Clips, Condition
 from rotorear.config import FEATURE_KEYS, Settings
-from rotorear.device import allocate, batch_size
 from rotorear.errors import RotorearError, listing
-from rotorear.progress import progress
+from rotorear.runtime.device import allocate, batch_size
+from rotorear.runtime.progress import progress
 from rotorear.training import Checkpoints
 
 

@@ -10,7 +10,7 @@ from rotorear.config import FEATURE_KEYS, TRAINING_KEYS, Settings, load_settings
 from rotorear.detectors import detector_class
 from rotorear.detectors.base import Detector
 from rotorear.errors import RotorearError
-from rotorear.modelfile import read_model, write_keeping_earlier, write_model
+from rotorear.storage.modelfile import read_model, write_keeping_earlier, write_model
 
 
 def save_model(detector: Detector, path: Path, **extras: object) -> None:

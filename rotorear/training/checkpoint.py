@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from rotorear.errors import RotorearError
-from rotorear.files import prepare_folder
-from rotorear.tensorfile import load_tensors, save_tensors
+from rotorear.storage.files import prepare_folder
+from rotorear.storage.tensorfile import load_tensors, save_tensors
 
 log = logging.getLogger(__name__)
 

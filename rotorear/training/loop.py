@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torch.utils.data import RandomSampler
 
 from rotorear.config import Settings
-from rotorear.device import trains_in_bf16
 from rotorear.errors import RotorearError
-from rotorear.progress import progress
+from rotorear.runtime.device import trains_in_bf16
+from rotorear.runtime.progress import progress
 from rotorear.training.capture import CapturedStep
 from rotorear.training.checkpoint import Checkpoints
 from rotorear.training.step import AdamStep, Loss

@@ -1,0 +1,118 @@
+"""Cutting simulated flights into clips with the challenge's names, counts and file formats."""
+
+import math
+import os
+import tempfile
+import zlib
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from rotorear.audio import is_clutter
+from rotorear.challenge import official
+from rotorear.errors import RotorearError
+from rotorear.runtime.progress import progress
+from rotorear.simulator.ambience import SITES, record_ambience
+from rotorear.simulator.drone import build_airframe, record_flight
+from rotorear.simulator.signals import RATE, Signal, from_db, unit
+from rotorear.storage.files import prepare_folder, write_file
+from rotorear.storage.tables import format_table
+
+MAX_SCALE = 20
+_CLIP = 2 * RATE
+_LEVEL = 0.04  # leaves room for the loudest noise
+_TAKES_PER_SITE = 8
+_FLIGHT_CLIPS = 300  # more clips than this come from further flights
+
+
+def simulate(out: Path, *, scale: float = 1.0, seed: int = 0) -> dict[str, int]:
+    """Write train/, eval/, test/ and the test labels; return the number of clips in each split."""
+    if not 0 < scale <= MAX_SCALE or seed < 0:
+        raise RotorearError(
+            f"The scale must be above 0 and at most {MAX_SCALE}, the seed 0 or more."
+        )
+    prepare_folder(out)
+    if not all(is_clutter(entry.name) for entry in out.iterdir()):
+        raise RotorearError(f"{out} is not empty. Choose a new folder.")
+    conditions = [(drone, way) for drone in official.DRONES for way in official.DIRECTIONS]
+    rows: dict[str, list[tuple[str, ...]]] = {}
+    with (
+        tempfile.TemporaryDirectory(prefix=".simulate-", dir=out) as staging,
+        ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool,
+        progress("Simulating", len(conditions) * len(official.FAULTS), "condition") as bar,
+    ):
+        for split in official.FAULTS:
+            writer = _SplitWriter(Path(staging, split), scale, seed, pool)
+            rows[split] = []
+            for written in pool.map(writer.write, conditions):
+                rows[split] += written
+                bar.update()
+        official.record_origin(out, dict.fromkeys(rows, "simulated"))
+        for split in rows:
+            Path(staging, split).rename(out / split)
+    header = ("file_name", "label", "fault_type", "orig_file_name")
+    write_file(out / official.LABELS_FILE, format_table([header, *sorted(rows["test"])]))
+    return {split: len(written) for split, written in rows.items()}
+
+
+def _stream(seed: int, *purpose: object) -> np.random.Generator:
+    """A generator of its own for each purpose, so that threads do not change the result."""
+    return np.random.default_rng([seed, zlib.crc32(repr(purpose).encode())])
+
+
+class _SplitWriter:
+    """No flight and no take of noise is shared between splits."""
+
+    def __init__(self, folder: Path, scale: float, seed: int, pool: ThreadPoolExecutor) -> None:
+        self.folder, self.split, self.seed = folder, folder.name, seed
+        folder.mkdir()
+        per_fault = max(1, round(official.CLIPS_PER_FAULT * scale))
+        self.counts = dict.fromkeys(official.FAULTS[self.split], per_fault)
+        self.counts["N"] = max(2, round(official.NORMAL_CLIPS[self.split] * scale))
+        takes = [
+            (site, n) for site in SITES for n in range(math.ceil(_TAKES_PER_SITE * min(scale, 1)))
+        ]
+        self.noise = list(
+            pool.map(lambda take: record_ambience(take[0], _stream(seed, self.split, take)), takes)
+        )
+
+    def write(self, condition: tuple[str, str]) -> list[tuple[str, ...]]:
+        """Write one drone and direction; return its rows of the label table."""
+        drone, direction = condition
+        rng = _stream(self.seed, self.split, condition)
+        frame = build_airframe(drone, _stream(self.seed, drone))
+        clips: list[tuple[str, Signal]] = []
+        for fault, count in self.counts.items():
+            for done in range(0, count, _FLIGHT_CLIPS):
+                # As in the challenge, a flight is cut at a 1 s hop from each of two microphones.
+                n = min(_FLIGHT_CLIPS, count - done)
+                heard = record_flight(frame, direction, fault, (n + 1) // 2 * RATE + RATE, rng)
+                clips += [(fault, heard[i % 2][i // 2 * RATE :][:_CLIP]) for i in range(n)]
+        rows: list[tuple[str, ...]] = []
+        numbers: Counter[str] = Counter()
+        for position in rng.permutation(len(clips)):  # a clip's number must not give its fault away
+            fault, clip = clips[position]
+            label = "normal" if fault == "N" else "anomaly"
+            prefix = f"{self.split}_{drone}_{direction}" + (
+                "" if self.split == "test" else f"_{label}"
+            )
+            name = f"{prefix}_{numbers[prefix]:06d}.wav"
+            numbers[prefix] += 1
+            container = "WAV" if self.split == "train" else "FLAC"
+            try:
+                soundfile.write(
+                    self.folder / name, self._mix(clip, rng), RATE, "PCM_24", format=container
+                )
+            except soundfile.LibsndfileError as error:
+                raise RotorearError(f"Cannot write {name}: {error}") from error
+            rows.append((name, label, fault, f"{drone}_{direction}_{fault}_{position}.wav"))
+        return rows
+
+    def _mix(self, clip: Signal, rng: np.random.Generator) -> Signal:
+        track = self.noise[rng.integers(len(self.noise))]
+        noise = unit(track[rng.integers(len(track) - _CLIP) :][:_CLIP])
+        mix = clip + noise * np.float32(clip.std() / from_db(rng.uniform(-5, 5)))
+        return np.clip(mix * np.float32(_LEVEL), -1, 1)

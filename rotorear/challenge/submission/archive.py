@@ -1,0 +1,150 @@
+"""The zip with the code, settings and model, and the proof that it regenerates the scores."""
+
+import importlib.metadata
+import re
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from rotorear.challenge.results import Result
+from rotorear.challenge.scorefiles import read_scores, score_file
+from rotorear.config import DEFAULTS_FILE, FEATURE_KEYS, TRAINING_KEYS, Settings
+from rotorear.errors import RotorearError, listing
+from rotorear.storage.tables import name_key
+
+TOLERANCE = 1e-4
+
+# The checkout's root or, in a wheel, the package: both hold the same top-level files.
+_ROOT = DEFAULTS_FILE.parent.resolve()
+_PACKAGE = Path(__file__).resolve().parents[2]
+_TOP_LEVEL = ("train.py", "eval.py", "test.py", "model.py", "dataset.py")
+
+# Runs a script with the checkout out of reach, so that a file missing from the zip shows.
+_ISOLATED = """
+import pathlib, runpy, sys
+_, checkout, *sys.argv = sys.argv
+others = [path for path in sys.path if path and str(pathlib.Path(path).resolve()) != checkout]
+sys.path[:] = [str(pathlib.Path.cwd()), *others]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+_README = """\
+# Regenerating the scores
+
+With Python {python}:
+
+    pip install -r requirements.txt
+    python eval.py --eval-dir PATH/TO/eval
+    python test.py --test-dir PATH/TO/test
+
+They load `{model}` and write `results/eval_score.csv` and `results/test_score.csv`.
+`python train.py --train-dir PATH/TO/train` trains again, with the settings in `config.yaml`.
+"""
+
+
+def write_archive(path: Path, settings: Settings) -> None:
+    """Pack the code in a checkout's layout. Call it with the model loaded, and so its imports."""
+    model = f"model/{settings.model_file.name}"
+    files = {name: _ROOT / name for name in _TOP_LEVEL} | _own_modules()
+    for file in sorted(_PACKAGE.rglob("*")):
+        inside = file.relative_to(_PACKAGE)
+        if file.suffix in (".py", ".html", ".md") and str(inside) not in _TOP_LEVEL:
+            files[f"rotorear/{inside.as_posix()}"] = file
+    python = ".".join(map(str, sys.version_info[:2]))
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for name, file in files.items():
+            archive.write(file, name)
+        archive.write(settings.model_file, model, zipfile.ZIP_STORED)
+        archive.writestr("config.yaml", _config(settings))
+        archive.writestr("requirements.txt", _pinned(files))
+        archive.writestr("README.md", _README.format(python=python, model=model))
+
+
+def prove(path: Path, result: Result, settings: Settings) -> float:
+    """Unpack the zip elsewhere and run its own scripts. Return the largest relative difference."""
+    worst = 0.0
+    with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(path) as archive:
+        archive.extractall(folder)
+        for name, split in result.splits.items():
+            flags = [
+                f"--{name}-dir={split.folder.absolute()}",
+                f"--device={settings.device}",
+                f"--gpu={settings.gpu}",
+            ]
+            command = [sys.executable, "-c", _ISOLATED, str(_ROOT), f"{name}.py", *flags]
+            ran = subprocess.run(
+                command, cwd=folder, capture_output=True, text=True, errors="replace"
+            )
+            if ran.returncode:
+                raise RotorearError(
+                    f"The zip's own {name}.py failed:{listing(ran.stderr.splitlines()[-5:])}"
+                )
+            again = {
+                name_key(k): v
+                for k, v in read_scores(score_file(Path(folder, "results"), name)).items()
+            }
+            submitted = np.array(list(split.scores.values()))
+            regenerated = np.array([again[name_key(clip)] for clip in split.scores])
+            # Some detectors' scores cross zero, where only their spread gives a scale.
+            gaps = abs(regenerated - submitted) / np.maximum(
+                abs(regenerated), regenerated.std() + 1e-12
+            )
+            if wrong := [
+                clip for clip, gap in zip(split.scores, gaps, strict=True) if gap > TOLERANCE
+            ]:
+                raise RotorearError(
+                    f"{score_file(result.folder, name)} is stale: this code and model give other "
+                    f"scores. Run {name}.py again.{listing(wrong)}"
+                )
+            worst = max(worst, float(gaps.max()))
+    return worst
+
+
+def _own_modules() -> dict[str, Path]:
+    """The user's further modules in a checkout, such as one that model.py imports."""
+    found = {}
+    for name, module in list(sys.modules.items()):
+        file = vars(module).get("__file__") if hasattr(module, "__dict__") else None
+        stem = name.replace(".", "/")
+        for relative in (f"{stem}.py", f"{stem}/__init__.py"):
+            if (
+                file
+                and Path(file) == _ROOT / relative
+                and name.partition(".")[0] not in ("rotorear", "__main__")
+            ):
+                found[relative] = Path(file)
+    return found
+
+
+def _config(settings: Settings) -> str:
+    """The defaults, set to this run's values and cleared of this computer's paths."""
+    values = {key: getattr(settings, key) for key in ("detector", *FEATURE_KEYS, *TRAINING_KEYS)}
+    values |= {f"{split}_dir": f"./data/{split}" for split in ("train", "eval", "test")}
+    values |= {"result_dir": "./results", "model_dir": "./model", "test_labels": ""}
+    values |= {"model_path": f'"{settings.model_file.name}"', "device": "auto", "gpu": 0}
+    return re.sub(
+        r"^(\w+):.*?( +#.*)?$",
+        lambda line: (
+            f"{line[1]}: {values[line[1]]}{line[2] or ''}" if line[1] in values else line[0]
+        ),
+        DEFAULTS_FILE.read_text("utf-8-sig"),
+        flags=re.MULTILINE,
+    )
+
+
+def _pinned(files: dict[str, Path]) -> str:
+    """The installed version of every library that the packed code imports."""
+    source = "\n".join(
+        f.read_text("utf-8-sig") for name, f in files.items() if name.endswith(".py")
+    )
+    imported = set(re.findall(r"^\s*(?:from|import) (\w+)", source, re.MULTILINE)) - {"rotorear"}
+    providers = importlib.metadata.packages_distributions()
+    names = {name for module in imported for name in providers.get(module, [])} - {"rotorear"}
+    # A local build tag such as +cu128 names a file that PyPI does not have.
+    return "".join(
+        f"{n}=={importlib.metadata.version(n).partition('+')[0]}\n"
+        for n in sorted(names, key=str.lower)
+    )

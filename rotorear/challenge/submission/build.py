@@ -1,0 +1,113 @@
+"""Checking a run and laying out its submission."""
+
+import logging
+import tempfile
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from rotorear.audio import is_clutter
+from rotorear.challenge.official import ORIGIN_NOTES
+from rotorear.challenge.pipeline import refuse_leaks
+from rotorear.challenge.report import figures
+from rotorear.challenge.report.runs import layout_of, make_runs
+from rotorear.challenge.results import Result, read_result
+from rotorear.challenge.scorefiles import score_file, write_scores
+from rotorear.challenge.submission.archive import prove, write_archive
+from rotorear.config import FEATURE_KEYS, Settings
+from rotorear.dataset import decode, list_split, parse_name
+from rotorear.detectors.base import Detector
+from rotorear.detectors.saving import load_model
+from rotorear.errors import RotorearError, listing
+from rotorear.pages.html import render
+from rotorear.pages.style import encode, styled
+from rotorear.runtime.device import choose_device
+from rotorear.storage.files import file_digest, prepare_folder, write_file
+from rotorear.storage.tables import name_key
+
+log = logging.getLogger(__name__)
+
+
+def submit(settings: Settings, out: Path) -> list[str]:
+    """Write a submission into a new folder, whole or not at all. Return what to tell the user."""
+    if out.exists() and not all(is_clutter(entry.name) for entry in out.iterdir()):
+        raise RotorearError(
+            f"{out} is not empty, and may hold your edits. Choose another with --out."
+        )
+    result = read_result(settings.result_dir, settings)
+    if result.absent:
+        raise RotorearError(
+            f"A submission needs both score files: {', '.join(result.absent.values())}."
+        )
+    detector = load_model(settings.model_file, settings, choose_device(settings))
+    _refuse_stale(result, settings.model_file)
+    clips = {name: list_split(split.folder, name) for name, split in result.splits.items()}
+    if strays := [n for n in detector.trained_on if (f := parse_name(n)) and f.split != "train"]:
+        raise RotorearError(f"The model was trained on eval or test clips:{listing(strays)}")
+    for own in clips.values():
+        refuse_leaks(detector.trained_on, decode(own, detector.settings))
+    prepare_folder(out.parent)
+    with tempfile.TemporaryDirectory(prefix=".submit-", dir=out.parent) as folder:
+        staging = Path(folder)
+        for name, split in result.splits.items():  # in the organisers' form, however it was saved
+            scores = {name_key(clip): score for clip, score in split.scores.items()}
+            write_scores(
+                score_file(staging, name), {c.name: scores[name_key(c.name)] for c in clips[name]}
+            )
+        write_archive(staging / "code.zip", detector.settings)
+        log.info("Running the zip's own eval.py and test.py.")
+        gap = prove(staging / "code.zip", result, settings)
+        _write_draft(staging / "report", detector, replace(result, training_loss=detector.history))
+        prepare_folder(out)
+        for entry in staging.iterdir():
+            entry.rename(out / entry.name)
+    counts = " and ".join(f"{len(own)} {name}" for name, own in clips.items())
+    return [
+        f"The {counts} clips each have a finite score.",
+        "No training clip is an eval or test clip."
+        if detector.trained_on
+        else "The model does not record its training clips, so they could not be checked.",
+        f"code.zip, unpacked elsewhere, regenerates both files (largest relative gap {gap:.1e}).",
+        ORIGIN_NOTES[result.origin],
+        f"The submission is in {out}. Finish report/draft.md and send it as a PDF.",
+    ]
+
+
+def _refuse_stale(result: Result, model_file: Path) -> None:
+    """The quick check, by the record. Score files without one are left to the proof."""
+    model = file_digest(model_file)
+    for name, source in result.sources.items():
+        if source["model_sha256"] != model:
+            raise RotorearError(
+                f"{score_file(result.folder, name)} is stale: it was written by another model than "
+                f"{model_file}. Run {name}.py again."
+            )
+
+
+def _write_draft(folder: Path, detector: Detector, result: Result) -> None:
+    prepare_folder(folder / "figures")
+    [run] = runs = make_runs([result])
+    with styled():
+        drawn = {"roc": figures.roc_curves(runs), "distributions": figures.distributions(run)}
+        if detector.history:
+            drawn["training"] = figures.training_curve(run)
+        for name, figure in drawn.items():
+            write_file(folder / "figures" / f"{name}.pdf", encode(figure, "pdf"))
+    settings = detector.settings
+    features = ", ".join(f"{key} {getattr(settings, key)}" for key in FEATURE_KEYS)
+    draft = render(
+        "rotorear.challenge.report",
+        "draft.md",
+        run=run,
+        layout=layout_of(runs),
+        origin=ORIGIN_NOTES[result.origin],
+        settings=settings,
+        method=detector.method(),
+        features=features if settings.detector == "wavenet" else "",
+        networks=Counter(
+            (repr(n), sum(p.numel() for p in n.parameters())) for n in detector.networks()
+        ),
+        clips=len(detector.trained_on),
+        history=detector.history,
+    )
+    write_file(folder / "draft.md", draft)

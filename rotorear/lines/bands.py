@@ -1,0 +1,67 @@
+"""Where in frequency a sound differs from healthy ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from rotorear.features.filterbank import DB_PER_LOG
+from rotorear.lines.spectra import LineSpectra
+
+Profile = NDArray[np.float32]
+
+_SPREAD_FLOOR_DB = 0.5
+_NOTABLE = 2.5  # healthy standard deviations
+_EDGE = 1.5  # a band reaches as far as its deviation stays above this
+
+
+@dataclass(frozen=True)
+class Band:
+    """A frequency range, and by how many dB it is above (or, if negative, below) healthy."""
+
+    low_hz: int
+    high_hz: int
+    difference_db: float
+
+    def __str__(self) -> str:
+        return f"{self.low_hz}-{self.high_hz} Hz ({self.difference_db:+.0f} dB)"
+
+
+@torch.no_grad()
+def profiles(lines: LineSpectra, spectra: Tensor) -> Profile:
+    """(n, bands): each window's lines in dB above its own noise floor, whatever its gain."""
+    above = lines.above_floor(lines.at_speed(spectra))
+    return np.asarray(DB_PER_LOG * above.cpu().numpy())
+
+
+@dataclass(frozen=True)
+class HealthyProfile:
+    hertz: Profile
+    mean: Profile
+    spread: Profile
+
+    @classmethod
+    def of(cls, lines: LineSpectra, healthy: Profile) -> "HealthyProfile":
+        spread = np.hypot(healthy.std(0), np.float32(_SPREAD_FLOOR_DB))
+        return cls(lines.hertz.cpu().numpy(), healthy.mean(0), spread)
+
+    def deviations(self, profile: Profile, *, most: int = 3, at_least: int = 0) -> list[Band]:
+        """The bands in which a profile is notably off, the furthest off first."""
+        difference = profile - self.mean
+        distance = difference / self.spread
+        bands: list[Band] = []
+        while len(bands) < most:
+            peak = int(np.abs(distance).argmax())
+            if abs(distance[peak]) < _NOTABLE and len(bands) >= at_least:
+                break
+            outside = np.flatnonzero(
+                distance * np.sign(distance[peak]) < min(_EDGE, abs(distance[peak]))
+            )
+            low = outside[outside < peak].max(initial=0)
+            high = outside[outside > peak].min(initial=len(distance) - 1)
+            edges = (round(float(self.hertz[edge])) for edge in (low, high))
+            bands.append(Band(next(edges), next(edges), round(float(difference[peak]), 1)))
+            distance[low : high + 1] = 0
+        return bands

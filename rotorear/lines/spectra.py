@@ -1,0 +1,118 @@
+"""Rotor lines: time-pooled spectra on an axis fine enough to tell the rotors apart."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rotorear.features.filterbank import Filterbank, power_of
+
+FINE, COARSE, LOUD = range(3)  # the views of a window that `LineSpectra` gives
+VIEWS = 3
+
+# Bands lie 4.2 Hz apart up to the knee, and 1.2% apart above it.
+_KNEE_HZ = 350.0
+_STEP = 0.012
+_LOWEST_HZ, _HIGHEST_HZ = 55.0, 7000.0
+_MARGIN = 1.12  # spectra are stored this far past both ends, for playing them faster or slower
+_FINE_SECONDS, _COARSE_SECONDS = 0.256, 0.064
+
+
+def _position(hertz: Tensor) -> Tensor:
+    """Where a frequency lies on the axis, in bands."""
+    ratio = hertz / _KNEE_HZ
+    return torch.where(ratio < 1, ratio, 1 + ratio.clamp(min=1).log()) / _STEP
+
+
+def _axis(low: float, high: float, step: float) -> Tensor:
+    start, stop = _position(torch.tensor([low, high])).tolist()
+    ratio = torch.arange(math.floor(start), stop, step) * _STEP
+    return _KNEE_HZ * torch.where(ratio < 1, ratio, (ratio - 1).exp())
+
+
+def smoother(bands: int, width: float) -> Tensor:
+    """The matrix that blurs a spectrum over about `width` bands to either side."""
+    distance = (torch.arange(bands)[:, None] - torch.arange(bands)) / width
+    weights = (-0.5 * distance**2).exp() * (distance.abs() < 5)  # denormal tails are slow
+    return weights / weights.sum(0)
+
+
+def sample(spectra: Tensor, positions: Tensor) -> Tensor:
+    """Interpolate (n, views, bands) spectra at (n, m) fractional band numbers."""
+    positions = positions.clamp(0, spectra.shape[-1] - 1.001)[:, None]
+    below = positions.long().expand(len(spectra), spectra.shape[1], -1)
+    return torch.lerp(spectra.gather(2, below), spectra.gather(2, below + 1), positions.frac())
+
+
+class LineSpectra(nn.Module):
+    """(n, samples) -> (n, VIEWS, stored bands) of log power, whatever the gain.
+
+    FINE and COARSE average the log power of long and of short frames, which favours steady lines
+    over passing noise. LOUD averages the long frames' magnitudes, which keeps lines that wander.
+    Spectra are stored at twice the resolution that `at_speed` reads them at.
+    """
+
+    hertz: Tensor
+    _fine_bands: Filterbank
+    _coarse_bands: Filterbank
+    _fine_window: Tensor
+    _coarse_window: Tensor
+    _blur: Tensor
+
+    def __init__(self, rate: int) -> None:
+        super().__init__()
+        highest = min(_HIGHEST_HZ, _HIGHEST_HZ * rate / 16000)
+        stored = _axis(_LOWEST_HZ / _MARGIN, highest * _MARGIN, 0.5)
+        self._origin = round(float(_position(stored[0])))
+        self.register_buffer("hertz", _axis(_LOWEST_HZ, highest, 1), persistent=False)
+        self.register_buffer("_blur", smoother(len(self.hertz), 8), persistent=False)
+        for name, seconds in (("fine", _FINE_SECONDS), ("coarse", _COARSE_SECONDS)):
+            size = 2 * round(seconds * rate / 2)
+            bins = torch.fft.rfftfreq(size, 1 / rate)
+            width = (_STEP * stored.clamp(min=_KNEE_HZ)).clamp(min=1.2 / seconds)
+            bands = (1 - (bins[:, None] - stored).abs() / width).clamp(min=0)
+            self.add_module(f"_{name}_bands", Filterbank(bands / bands.sum(0)))
+            window = torch.hann_window(size) / math.sqrt(size)
+            self.register_buffer(f"_{name}_window", window, persistent=False)
+
+    def forward(self, audio: Tensor) -> Tensor:
+        audio = F.layer_norm(audio, audio.shape[1:], eps=1e-20)
+        fine = self._power(audio, self._fine_window)
+        coarse = self._power(audio, self._coarse_window)
+        views = (
+            self._fine_bands(fine.log().mean(1).exp()),
+            self._coarse_bands(coarse.log_().mean(1).exp()),
+            self._fine_bands(fine.sqrt_().mean(1).square()),
+        )
+        return torch.stack(views, dim=1).log()
+
+    def at_speed(self, spectra: Tensor, speed: Tensor | float = 1.0) -> Tensor:
+        """The spectra at `hertz`, as if each clip were played `speed` (n, 1) times as fast."""
+        positions = 2 * (_position(self.hertz / speed) - self._origin)
+        return sample(spectra, positions.expand(len(spectra), -1))
+
+    def band_of(self, hertz: Tensor) -> Tensor:
+        """The fractional band numbers of frequencies, in what `at_speed` returns."""
+        return _position(hertz) - _position(self.hertz[0])
+
+    def prominence(self, spectra: Tensor) -> Tensor:
+        """How far each band of `at_speed` spectra stands above or below its surroundings."""
+        return spectra - spectra @ self._blur
+
+    def above_floor(self, spectra: Tensor) -> Tensor:
+        """(n, bands): how far the lines of `at_speed` spectra stand above the noise floor.
+
+        Unlike in `prominence`, strong lines do not lift the floor that they are measured from.
+        """
+        spectra = spectra[:, [FINE, COARSE]].mean(1)
+        floor = spectra @ self._blur
+        for _ in range(3):
+            floor = torch.minimum(spectra, floor + 0.2) @ self._blur
+        return spectra - floor
+
+    @staticmethod
+    def _power(audio: Tensor, window: Tensor) -> Tensor:
+        size, samples = len(window), audio.shape[1]
+        hop = (samples - size) // (2 * samples // size)  # a little over half overlaps; ends covered
+        return power_of(torch.fft.rfft(audio.unfold(1, size, hop) * window)).add_(1e-8)

@@ -1,0 +1,30 @@
+"""The area under the ROC curve. scikit-learn has it too, but takes seconds to import."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+
+def roc_auc(positive: ArrayLike, scores: ArrayLike) -> float | None:
+    """The chance that a positive outscores a negative, ties counting half; None for one class."""
+    is_positive = np.asarray(positive, bool)
+    if is_positive.all() or not is_positive.any():
+        return None
+    return float(weighted_aucs(is_positive, scores, np.ones((1, len(is_positive))))[0])
+
+
+def weighted_aucs(
+    positive: ArrayLike, scores: ArrayLike, weights: ArrayLike
+) -> NDArray[np.float64]:
+    """One AUC for each row of (rows, items) weights, which say how often each item counts."""
+    is_positive, values = np.asarray(positive, bool), np.asarray(scores, float)
+    counts = np.asarray(weights, float)
+    order = np.flatnonzero(~is_positive)[values[~is_positive].argsort()]
+    below = np.pad(counts[:, order].cumsum(1), ((0, 0), (1, 0)))
+    left = values[order].searchsorted(values[is_positive], "left")
+    right = values[order].searchsorted(values[is_positive], "right")
+    wins = (counts[:, is_positive] * (below[:, left] + below[:, right]) / 2).sum(1)
+    return np.asarray(wins / (counts[:, is_positive].sum(1) * below[:, -1]))
+
+
+def percent(figure: float | None) -> str:
+    return "undefined" if figure is None else f"{figure:.2f}"

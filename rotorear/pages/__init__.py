@@ -1,0 +1,1 @@
+"""The style and the HTML that all pages share."""

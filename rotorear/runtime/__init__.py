@@ -1,0 +1,1 @@
+"""The device, the process, progress bars and energy."""

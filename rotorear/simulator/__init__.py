@@ -1,0 +1,1 @@
+"""Drones and their surroundings, synthesised from rotor physics."""

@@ -1,0 +1,1 @@
+"""Atomic files, tables and the model file."""

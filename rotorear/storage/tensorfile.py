@@ -1,0 +1,33 @@
+"""Files of tensors and plain values. Opening one never runs code from it."""
+
+import io
+import warnings
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rotorear.errors import RotorearError
+from rotorear.storage.files import write_file
+
+
+def save_tensors(path: Path, content: dict[str, Any]) -> None:
+    buffer = io.BytesIO()
+    torch.save(content, buffer)
+    write_file(path, buffer.getvalue())
+
+
+def load_tensors(path: Path, advice: str) -> dict[str, Any]:
+    try:
+        with zipfile.ZipFile(path) as archive:  # torch.load alone would accept flipped bits
+            intact = archive.testzip() is None
+        with warnings.catch_warnings(action="ignore"):
+            content = torch.load(path, map_location="cpu", weights_only=True)
+    except PermissionError:
+        raise
+    except Exception:  # the unpickler fails in too many ways to list
+        intact, content = False, None
+    if not intact or not isinstance(content, dict):
+        raise RotorearError(f"{path} is damaged, or was not written by rotorear. {advice}")
+    return content

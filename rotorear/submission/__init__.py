@@ -1,5 +1,0 @@
-"""What the organisers ask for, checked and proved."""
-
-from rotorear.submission.build import submit
-
-__all__ = ["submit"]
