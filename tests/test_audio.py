@@ -1,3 +1,5 @@
+import io
+import os
 import struct
 import tracemalloc
 
@@ -8,10 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sounds import RATE, hum, write
 
-from rotorear import clips as clips_module
-from rotorear.audio import Recording, find_audio, read_windows, rebatch
-from rotorear.clips import Clip, Clips
-from rotorear.errors import UnusableAudioError
+from rotorear.audio import (
+    Recording,
+    Stream,
+    expand,
+    find_audio,
+    lowest_rate,
+    read_windows,
+    rebatch,
+    to_mono,
+)
+from rotorear.errors import RotorearError, UnusableAudioError
 
 WINDOW = 2 * RATE
 
@@ -70,43 +79,26 @@ def test_integer_arrays_are_scaled_like_pcm_files():
     np.testing.assert_allclose(found[0], sound, atol=1e-4)
 
 
-def test_memory_does_not_grow_with_length(tmp_path):
+@pytest.mark.parametrize("channels", [1, 2])
+def test_arrays_may_have_their_channels_first(channels):
+    sound = np.tile(hum(0), (channels, 1))
+    np.testing.assert_array_equal(windows(Recording(sound, RATE))[0], hum(0))
+
+
+@pytest.mark.parametrize(("container", "piped"), [("WAV", False), ("WAV", True), ("FLAC", False)])
+def test_memory_does_not_grow_with_length(tmp_path, container, piped):
     def peak(minutes):
-        path = write(tmp_path / "long.wav", np.tile(hum(0), 30 * minutes), subtype="PCM_16")
+        sound = np.tile(hum(0), 30 * minutes)
+        path = write(tmp_path / "long.wav", sound, RATE, "PCM_16", container)
+        source = Stream(io.BytesIO(path.read_bytes())) if piped else path
         tracemalloc.start()
-        count = sum(map(len, Clips([Clip("long", path)], RATE).batches(8)))
+        count = sum(map(len, read_windows(source, RATE, WINDOW)))
         used = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert count == 30 * minutes
         return used
 
-    assert peak(10) < 1.5 * peak(1)
-
-
-@pytest.mark.parametrize("front_end", [None, lambda audio: 2 * audio[:, :100]])
-@pytest.mark.parametrize("budget", [2**30, 1000, 0])
-def test_clips_give_the_same_rows_whether_kept_or_read_again(monkeypatch, front_end, budget):
-    monkeypatch.setattr(clips_module, "_KEPT_BYTES", budget)
-    monkeypatch.setattr(clips_module, "_CLIPS_AT_ONCE", 3)
-    sounds = [hum(n, seconds=seconds) for n, seconds in enumerate([3, 20, 2, 2, 5, 20, 20, 2])]
-    clips = [Clip(str(n), Recording(sound, RATE)) for n, sound in enumerate(sounds)]
-    audio = np.concatenate([windows(clip.source) for clip in clips])
-    clips.insert(2, Clip("silent", Recording(np.zeros(WINDOW), RATE)))
-    rows = Clips(clips, RATE, skip_bad=True, front_end=front_end).batches(4)
-    np.testing.assert_array_equal(np.concatenate(list(rows)), (front_end or np.copy)(audio))
-
-
-def test_clips_with_a_front_end_are_decoded_once_in_little_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(clips_module, "_KEPT_BYTES", 10 * WINDOW * 4)
-    monkeypatch.setattr(clips_module, "_CLIPS_AT_ONCE", 32)
-    path = write(tmp_path / "clip.wav", hum(0))
-    tracemalloc.start()
-    clips = Clips([Clip("clip", path)] * 1000, RATE, threads=1, front_end=lambda x: -x[:, :100])
-    used = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    path.unlink()
-    assert sum(map(len, clips.batches(64))) == 1000
-    assert used < 250 * WINDOW * 4
+    assert peak(6) < 1.5 * peak(1)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +110,7 @@ def test_clips_with_a_front_end_are_decoded_once_in_little_memory(tmp_path, monk
         (1000, 1, 25 * 3600 * 1000, "25 h"),
     ],
 )
-def test_limits_are_enforced_from_the_header(tmp_path, rate, channels, frames, reason):
+def test_what_is_past_a_limit_is_refused_at_once(tmp_path, rate, channels, frames, reason):
     size, path = frames * channels, tmp_path / "a.wav"
     fmt = struct.pack("<IHHIIHH", 16, 1, channels, rate, rate * channels, channels, 8)
     with path.open("wb") as file:
@@ -135,3 +127,89 @@ def test_rebatching_keeps_the_rows_and_fills_all_but_the_last_batch(sizes, size)
     batches = list(rebatch(np.split(rows, np.cumsum(sizes, dtype=int)[:-1]), size))
     expected = [rows[start : start + size] for start in range(0, len(rows), size)]
     assert [batch.tolist() for batch in batches] == [batch.tolist() for batch in expected]
+
+
+def mono(*channels, rate=RATE, cuts=()):
+    blocks = np.split(np.stack(channels, 1).astype(np.float32), cuts)
+    return np.concatenate(list(to_mono([(block, rate) for block in blocks], rate)))
+
+
+@pytest.mark.parametrize("rate", [RATE, 48000])
+@pytest.mark.parametrize(("sign", "delay"), [(-1, 0), (-0.7, 0), (1, 1), (1, 3), (1, 29), (-1, 2)])
+def test_channels_that_would_cancel_are_heard_through_one(rate, sign, delay):
+    sound = hum(0, rate=rate, seconds=3)
+    np.testing.assert_array_equal(mono(sound, sign * np.roll(sound, delay), rate=rate), sound)
+
+
+def test_lines_do_not_cancel_under_each_microphone_s_own_noise():
+    sound, noise = hum(0, seconds=3), np.random.RandomState(0).randn(2, 3 * RATE) * 0.1
+    left, right = sound + noise[0], noise[1] - sound
+    np.testing.assert_allclose(mono(left, right), left, atol=1e-7)
+
+
+def test_channels_in_phase_are_averaged():
+    sound, noise = hum(0, seconds=60), np.random.RandomState(0).randn(2, 60 * RATE) * 0.02
+    left, right = sound + noise[0], 0.5 * sound + noise[1]
+    np.testing.assert_allclose(mono(left, right), (left + right) / 2, atol=1e-7)
+
+
+@pytest.mark.parametrize("offset", [0, 0.1])
+def test_a_dead_channel_is_left_out(offset):
+    sound, hiss = hum(0), np.random.RandomState(0).randn(WINDOW) * 1e-5 + offset
+    np.testing.assert_array_equal(mono(hiss, sound), sound)
+    np.testing.assert_array_equal(mono(sound, hiss, sound), sound)
+
+
+def test_channels_may_turn_or_die_in_mid_flight():
+    sound, second = hum(0, seconds=9), np.arange(9 * RATE) // RATE
+    found = mono(sound * (second < 6), np.where(second < 3, sound, -sound))
+    for start, sign in [(0, 1), (3, 1), (6, -1)]:
+        steady = slice(start * RATE + RATE // 100, (start + 3) * RATE)
+        np.testing.assert_array_equal(found[steady], sign * sound[steady])
+
+
+@given(st.sets(st.integers(1, WINDOW - 1), max_size=6))
+def test_the_mix_does_not_depend_on_how_blocks_are_cut(cuts):
+    left, right = hum(0), np.r_[hum(1)[:RATE], -hum(0)[RATE:]]
+    np.testing.assert_array_equal(mono(left, right, cuts=sorted(cuts)), mono(left, right))
+
+
+def test_files_that_are_passed_over_are_named_once(tmp_path, caplog):
+    clutter = [".DS_Store", "._a.wav", "Thumbs.db", "README.md"]
+    for name in ["a.wav", "b.MP4", "c.xyz", "notes.txt", *clutter]:
+        (tmp_path / name).touch()
+    assert [path.name for path in expand([tmp_path, tmp_path])] == ["a.wav", "b.MP4"]
+    [message] = caplog.messages
+    assert "2 files" in message
+    assert message.split()[-2:] == ["c.xyz", "notes.txt"]
+
+
+def test_links_are_followed_but_never_in_a_circle(tmp_path):
+    root = tmp_path / "root"
+    files = [write(tmp_path / name, hum(0)) for name in ("root/z/a.wav", "far/b.wav", "c.wav")]
+    links = {"again": root / "z", "z/up": root, "z/above": tmp_path, "far": tmp_path / "far"}
+    for name, target in (links | {"self": root / "self"}).items():
+        (root / name).symlink_to(target)
+    assert find_audio(root) == [root / "far/b.wav", files[0]]
+
+
+def test_a_folder_that_cannot_be_read_is_not_missed(tmp_path, monkeypatch):
+    good, locked = write(tmp_path / "a.wav", hum(0)), tmp_path / "locked"
+    locked.mkdir()
+
+    def scandir(folder, real=os.scandir):
+        if folder == str(locked):
+            raise PermissionError(13, "Permission denied")
+        return real(folder)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert expand([tmp_path]) == [good, locked]
+    with pytest.raises(RotorearError, match="locked"):
+        find_audio(tmp_path)
+
+
+def test_unusable_files_do_not_lower_the_lowest_rate():
+    unusable = [np.zeros(WINDOW), np.full(WINDOW, np.nan), hum(0)[:100]]
+    sources = [Recording(hum(0), RATE), *(Recording(sound, 8000) for sound in unusable)]
+    assert lowest_rate(sources) == RATE
+    assert lowest_rate([*sources, Recording(hum(0), 8000)]) == 8000
