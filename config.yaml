@@ -1,7 +1,8 @@
 # The defaults of train.py, eval.py and test.py. Each key is also a flag: n_mels is --n-mels.
 # In a path, {name} is the detector's name ("baseline" for wavenet), so that none overwrites another.
 
-detector: wavenet  # which detector to train or score with
+detector: wavenet  # which detector to train or score with: a name, or FILE.py:CLASS
+params: {}  # the detector's own parameters, such as {blocks: 4}; as a flag, --param blocks=4
 
 train_dir: ./data/train  # healthy training clips
 eval_dir: ./data/eval  # eval clips, labelled by their names
@@ -23,6 +24,7 @@ device: auto  # auto, cpu, cuda or cuda:N; auto takes a GPU if there is one
 gpu: 0  # which GPU
 precision: auto  # of training: auto, fp32 or bf16; auto is bf16 on a GPU that has it, else fp32
 compile: false  # torch.compile the training step; it is slow to start, so only long runs can gain
+eager: false  # train in plain PyTorch, without the GPU's kernels and its CUDA graph
 n_workers: 4  # threads that decode audio
 energy: false  # report the energy used and its CO2; needs the energy extra
 

@@ -2,13 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from rotorear.audio import find_audio
-from rotorear.clips import Clip, Clips, FrontEnd
-from rotorear.config import Settings
+from rotorear.clips import Clip
 from rotorear.errors import RotorearError, listing
 from rotorear.storage.tables import name_key
 
@@ -76,9 +74,3 @@ def list_split(folder: Path, split: str) -> list[Clip]:
         Clip(path.stem, path, name.drone, name.direction)
         for path, name in zip(paths, names, strict=True)
     ]
-
-
-def decode(clips: Sequence[Clip], settings: Settings, front_end: FrontEnd | None = None) -> Clips:
-    """Read and check the audio of some clips."""
-    threads, skip_bad = settings.n_workers, settings.skip_bad
-    return Clips(clips, settings.sr, threads=threads, skip_bad=skip_bad, front_end=front_end)

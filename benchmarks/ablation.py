@@ -7,16 +7,15 @@ from sets import build_sets, make_parser, settings_for
 
 from rotorear.challenge.metric import drone_aucs
 from rotorear.challenge.results import make_split
-from rotorear.dataset import decode, list_split
-from rotorear.detectors.embedding import EmbeddingDetector, Recipe
+from rotorear.dataset import list_split
+from rotorear.detectors.base import new_detector
 from rotorear.runtime.device import choose_device
 
-WHOLE = Recipe()
-VARIANTS = {
-    "the whole recipe": WHOLE,
-    "no playback-speed classes": replace(WHOLE, speed_steps=(0,)),
-    "no label smoothing": replace(WHOLE, label_smoothing=0),
-    "no speed jitter": replace(WHOLE, jitter=0),
+VARIANTS: dict[str, dict[str, object]] = {
+    "the whole recipe": {},
+    "no playback-speed classes": {"speed_steps": 0},
+    "no label smoothing": {"label_smoothing": 0},
+    "no speed jitter": {"jitter": 0},
 }
 
 
@@ -26,15 +25,15 @@ def main() -> None:
     sets.pop("flights", None)  # too easy to tell the variants apart
     for name, data in sets.items():
         settings = settings_for(data, arguments.work, "embedding", 0)
+        reader = new_detector(settings, device := choose_device(settings))
         train, held_out = (
-            decode(list_split(data / split, split), settings) for split in ("train", "eval")
+            reader.read_clips(list_split(data / split, split)) for split in ("train", "eval")
         )
-        for variant, recipe in VARIANTS.items():
+        for variant, params in VARIANTS.items():
             aucs = []
             for repeat in range(arguments.seeds):
-                seeded = replace(settings, seed=settings.seed + repeat)
-                detector = EmbeddingDetector(seeded, choose_device(settings))
-                detector.recipe = recipe
+                seeded = replace(settings, seed=settings.seed + repeat, params=params)
+                detector = new_detector(seeded, device)
                 detector.fit(train)
                 scores = dict(zip(held_out.fingerprints, detector.score(held_out), strict=True))
                 aucs.append(

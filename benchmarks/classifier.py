@@ -16,7 +16,7 @@ from torch import Tensor
 
 from rotorear.audio import expand
 from rotorear.classify import spectra
-from rotorear.classify.classifier import CHUNK, Classifier, decode, hold
+from rotorear.classify.classifier import CHUNK, Classifier, decode, stack_windows
 from rotorear.clips import Clip
 from rotorear.config import load_settings
 from rotorear.runtime.device import choose_device
@@ -55,7 +55,9 @@ def main() -> None:
     arguments = parser.parse_args()
     settings = load_settings()
     model = Classifier.load(arguments.model, choose_device(settings))
-    windows = hold(decode([Clip(str(path), path) for path in expand(arguments.audio)], settings))
+    windows = stack_windows(
+        decode([Clip(str(path), path) for path in expand(arguments.audio)], settings)
+    )
     audio = windows[torch.arange(arguments.clips) % len(windows)]
     ways: dict[str, Callable[[], NDArray[np.float32]]] = {
         "straightforward": lambda: straightforward(model, audio, arguments.batch),

@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from rotorear.audio import Recording, Source, expand
 from rotorear.clips import Clip
-from rotorear.config import DEFAULT_FALSE_ALARM_RATE, ENROLMENT_DETECTOR, load_settings
-from rotorear.dataset import decode, parse_name
-from rotorear.detectors import detector_class
-from rotorear.detectors.base import Detector
+from rotorear.config import DEFAULT_FALSE_ALARM_RATE, ENROLMENT_DETECTOR, from_keywords
+from rotorear.dataset import parse_name
+from rotorear.detectors.base import Detector, new_detector
 from rotorear.detectors.saving import load_model, save_model
 from rotorear.errors import RotorearError, listing
 from rotorear.lines.bands import Band as Band  # for rotorear.Band
@@ -24,20 +23,16 @@ from rotorear.runtime.device import choose_device
 # A file, a folder of files, or samples with their rate.
 Audio = str | os.PathLike[str] | Recording
 
-# Once glibc has freed a block of nearly 32 MB, it reuses smaller ones. Until then it may hand every
-# batch's tensors back to the kernel and fault them in again, which takes up to a third longer.
-np.empty(2**25 - 2**16, np.uint8)
-
 
 def enroll(
     healthy: Audio | Iterable[Audio],
     *,
-    detector: str = ENROLMENT_DETECTOR,
+    detector: str | type[Detector] = ENROLMENT_DETECTOR,
     false_alarm_rate: float = DEFAULT_FALSE_ALARM_RATE,
     **settings: object,
 ) -> Monitor:
     """Fit a detector to healthy recordings and set its threshold, as `rotorear enroll` does."""
-    chosen = load_settings(detector=detector, **settings)
+    chosen = from_keywords(settings | {"detector": detector})
     return enrolment.enroll(_sources(healthy), chosen, false_alarm_rate)
 
 
@@ -48,27 +43,29 @@ def scan(monitor: Monitor, recordings: Audio | Iterable[Audio]) -> list[Finding]
 
 def load_monitor(path: str | os.PathLike[str], **settings: object) -> Monitor:
     """Open what `rotorear enroll` or `Monitor.save` wrote."""
-    return Monitor.read(Path(path), load_settings(**settings))
+    return Monitor.read(Path(path), from_keywords(settings))
 
 
 def fit(
-    healthy: Audio | Iterable[Audio | Clip], *, detector: str = "ensemble", **settings: object
+    healthy: Audio | Iterable[Audio | Clip],
+    *,
+    detector: str | type[Detector] = "ensemble",
+    **settings: object,
 ) -> Detector:
     """Fit a detector to healthy clips. Further keywords are keys of config.yaml."""
-    chosen = load_settings(detector=detector, **settings)
-    fitted = detector_class(chosen.detector)(chosen, choose_device(chosen))
+    chosen = from_keywords(settings | {"detector": detector})
+    fitted = new_detector(chosen, choose_device(chosen))
     clips = _clips(healthy)
     named = [(clip.name, parse_name(clip.name)) for clip in clips]
     if barred := [name for name, f in named if f and not f.belongs_in("train")]:
         raise RotorearError(f"Eval, test and faulty clips are not for training:{listing(barred)}")
-    fitted.fit(decode(clips, chosen, fitted.front_end_on_host))
+    fitted.fit(fitted.read_clips(clips, threads=chosen.n_workers, skip_bad=chosen.skip_bad))
     return fitted
 
 
 def score(detector: Detector, clips: Audio | Iterable[Audio | Clip]) -> NDArray[np.float64]:
     """One score a clip, in the order given; a folder's files count in sorted order."""
-    settings = replace(detector.settings, skip_bad=False)
-    return detector.score(decode(_clips(clips), settings, detector.front_end_on_host))
+    return detector.score(detector.read_clips(_clips(clips)))
 
 
 def save(detector: Detector, path: str | os.PathLike[str]) -> None:
@@ -78,7 +75,7 @@ def save(detector: Detector, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str], **settings: object) -> Detector:
     """Open the detector in any model file, or an official baseline.pth."""
-    chosen = load_settings(**settings)
+    chosen = from_keywords(settings)
     return load_model(Path(path), chosen, choose_device(chosen))
 
 

@@ -1,16 +1,21 @@
-"""Typed settings: config.yaml, then a user's YAML file, then flags."""
+"""The flat settings of a command: config.yaml, then a user's YAML file, then flags.
+
+A detector and the trainer get only their own small configs, which `Settings.pick` fills.
+"""
 
 import math
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import yaml
 
 from rotorear.errors import RotorearError, nearest
+
+Config = TypeVar("Config")
 
 _IN_WHEEL = Path(__file__).with_name("config.yaml")
 DEFAULTS_FILE = _IN_WHEEL if _IN_WHEEL.exists() else Path(__file__).parents[1] / "config.yaml"
@@ -26,7 +31,7 @@ DEFAULT_FALSE_ALARM_RATE = 0.05
 class Settings:
     """config.yaml holds each field's default and says what it means."""
 
-    detector: str
+    detector: str | type  # a registered name, FILE.py:CLASS or, from the API, the class
     train_dir: Path
     eval_dir: Path
     test_dir: Path
@@ -44,6 +49,7 @@ class Settings:
     gpu: int
     precision: str
     compile: bool
+    eager: bool
     n_workers: int
     energy: bool
     sr: int
@@ -53,21 +59,32 @@ class Settings:
     n_mels: int
     power: float
     chosen: frozenset[str]  # the keys that the user set, as opposed to defaults
+    params: Mapping[str, object] = field(default_factory=dict)  # of the detector, still untyped
 
     @property
     def model_file(self) -> Path:
         return self.model_dir / self.model_path
 
-    @property
-    def window(self) -> int:
-        """Samples in the stretch of audio that a detector scores at once."""
-        return WINDOW_SECONDS * self.sr
-
     def folder(self, split: str) -> Path:
         return {"train": self.train_dir, "eval": self.eval_dir, "test": self.test_dir}[split]
 
+    def pick(self, kind: type[Config], **values: object) -> Config:
+        """A dataclass with those of these settings and `params` that it has fields for."""
+        types, known = get_type_hints(kind), {f.name for f in fields(kind)}  # type: ignore[arg-type]
+        for key, value in self.params.items():
+            if key not in known - KEY_TYPES.keys():
+                own = ", ".join(sorted(known - KEY_TYPES.keys())) or "none"
+                raise RotorearError(
+                    f"There is no setting or parameter {key!r}. Did you mean "
+                    f"{nearest(key, known | KEY_TYPES.keys())!r}? The parameters are: {own}."
+                )
+            values.setdefault(key, _parse(key, types[key], _text(value), "", signed=True))
+        return kind(**{key: getattr(self, key) for key in known & KEY_TYPES.keys()} | values)
 
-KEY_TYPES: dict[str, Any] = {f.name: f.type for f in fields(Settings) if f.name != "chosen"}
+
+KEY_TYPES: dict[str, Any] = {
+    f.name: f.type for f in fields(Settings) if f.name not in ("chosen", "params")
+} | {"detector": str}
 
 _RANGES = {
     "epochs": (1, 10**6),
@@ -82,6 +99,7 @@ _RANGES = {
     "n_mels": (1, 1024),
 }
 _CHOICES = {
+    "detector": (r"[\w-]+", "a name, or FILE.py:CLASS"),
     "device": (r"auto|cpu|cuda(:\d{1,2})?", "auto, cpu, cuda or cuda:N"),
     "precision": ("auto|fp32|bf16", "auto, fp32 or bf16"),
 }
@@ -96,15 +114,30 @@ def load_settings(
 ) -> Settings:
     """config.yaml, overridden by a command's own defaults, a YAML file, and then keywords."""
     chosen = _read_yaml(Path(config)) if config else {}
-    chosen |= _parse_all(overrides, "")
+    given = _parse_all(overrides, "")
+    params = chosen.pop("params", {}) | given.pop("params", {})
+    chosen |= given
     values = _read_yaml(DEFAULTS_FILE) | _parse_all(defaults or {}, "") | chosen
+    params = values.pop("params", {}) | params
     if missing := sorted(KEY_TYPES.keys() - values.keys()):
         raise RotorearError(f"{DEFAULTS_FILE} has lost its default for {', '.join(missing)}.")
-    name = "baseline" if values["detector"] == "wavenet" else values["detector"]
+    name = short_name(values["detector"])
     for key, value in values.items():
         if isinstance(value, Path):
-            values[key] = Path(os.path.expanduser(str(value).replace("{name}", name)))
-    return Settings(**values, chosen=frozenset(chosen))
+            text = str(value).replace("{name}", "baseline" if name == "wavenet" else name)
+            values[key] = Path(os.path.expanduser(text))
+    return Settings(**values, chosen=frozenset(chosen), params=params)
+
+
+def from_keywords(keywords: Mapping[str, object]) -> Settings:
+    """Settings by their keys, and the detector's parameters by theirs."""
+    params = {key: value for key, value in keywords.items() if key not in KEY_TYPES}
+    return load_settings(**{key: keywords[key] for key in keywords.keys() - params}, params=params)
+
+
+def short_name(detector: str | type) -> str:
+    """A detector's registered name, or its class's."""
+    return detector.__name__ if isinstance(detector, type) else detector.rpartition(":")[2]
 
 
 def descriptions() -> dict[str, str]:
@@ -124,32 +157,50 @@ def _read_yaml(path: Path) -> dict[str, Any]:
         raise RotorearError(f"{path} is not valid YAML: {error}") from error
     if root is None:
         return {}
-    if not isinstance(root, yaml.MappingNode):
+    return _parse_all(_texts(root, path), f"{path}: ")
+
+
+def _texts(node: yaml.Node, path: Path) -> dict[str, object]:
+    if not isinstance(node, yaml.MappingNode):
         raise RotorearError(f"{path} must hold lines of the form `key: value`.")
-    texts = {}
-    for key, value in root.value:
+    texts: dict[str, object] = {}
+    for key, value in node.value:
         where = f"{path}, line {key.start_mark.line + 1}"
-        if not isinstance(key, yaml.ScalarNode) or not isinstance(value, yaml.ScalarNode):
-            raise RotorearError(f"{where}: {key.value} takes one plain value.")
-        if key.value in texts:
+        if isinstance(key, yaml.ScalarNode) and key.value in texts:
             raise RotorearError(f"{where}: {key.value} is set twice.")
-        texts[key.value] = None if value.value in ("~", "null") else value.value
-    return _parse_all(texts, f"{path}: ")
+        if key.value == "params":
+            texts["params"] = _texts(value, path) if value.value else {}
+        elif isinstance(key, yaml.ScalarNode) and isinstance(value, yaml.ScalarNode):
+            texts[key.value] = None if value.value in ("~", "null") else value.value
+        else:
+            raise RotorearError(f"{where}: {key.value} takes one plain value.")
+    return texts
 
 
 def _parse_all(raw: Mapping[str, object], where: str) -> dict[str, Any]:
-    values = {}
+    values: dict[str, Any] = {}
     for key, value in raw.items():
-        if key not in KEY_TYPES:
+        if key == "params" or (key == "detector" and isinstance(value, type)):
+            values[key] = value
+        elif key in KEY_TYPES:
+            values[key] = _parse(key, KEY_TYPES[key], _text(value), where)
+        else:
             raise RotorearError(
-                f"{where}there is no setting {key!r}. Did you mean {nearest(key, KEY_TYPES)!r}?"
+                f"{where}there is no setting {key!r}. Did you mean {nearest(key, KEY_TYPES)!r}? "
+                "A detector's own parameters go under `params:`."
             )
-        text = "" if value is None else str(value).strip()
-        values[key] = _parse(key, text, where)
     return values
 
 
-def _parse(key: str, text: str, where: str) -> object:
+def _text(value: object) -> str:
+    if isinstance(value, tuple | list):
+        return " ".join(map(str, value))
+    return "" if value is None else str(value).strip()
+
+
+def _parse(key: str, kind: Any, text: str, where: str, *, signed: bool = False) -> object:
+    """A detector's parameters are `signed`: its config says what range they have."""
+
     def require(wanted: str, convert: Callable[[str], Any], valid: Callable[[Any], object]) -> Any:
         try:
             if valid(value := convert(text)):
@@ -158,15 +209,22 @@ def _parse(key: str, text: str, where: str) -> object:
             pass
         raise RotorearError(f"{where}{key} must be {wanted}, not {text!r}.")
 
-    kind = KEY_TYPES[key]
+    if get_origin(kind) is tuple:
+        return tuple(_parse(key, get_args(kind)[0], w, where, signed=True) for w in text.split())
+    if type(None) in get_args(kind):
+        return _parse(key, get_args(kind)[0], text, where, signed=signed) if text else None
     if kind is bool:
         return require("true or false", lambda word: _TRUTH[word.lower()], lambda _: True)
+    if signed and kind in (int, float):
+        return require("a whole number" if kind is int else "a number", kind, math.isfinite)
     if kind is int:
         low, high = _RANGES[key]
         return require(f"a whole number from {low} to {high}", int, lambda n: low <= n <= high)
     if kind is float:
         return require("a number above 0", float, lambda x: 0 < x < math.inf)
-    if kind is str:
-        pattern, wanted = _CHOICES.get(key, (r"[\w-]+", "a name"))
+    if kind is Path:
+        return require("a path", Path, lambda _: text)
+    if key in _CHOICES and not (key == "detector" and re.fullmatch(r".+\.py:\w+", text)):
+        pattern, wanted = _CHOICES[key]
         return require(wanted, str.lower, re.compile(pattern).fullmatch)
-    return require("a path", Path, lambda _: text) if text or kind is Path else None
+    return require("text", str, lambda _: kind is str)

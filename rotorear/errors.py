@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -35,7 +36,8 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
+        package = module + "-cpu" * (module == "xgboost" and sys.platform != "darwin")
         raise RotorearError(
             f'This needs {module}. Install it with `pip install ".[{extra}]"` in a checkout of '
-            f"rotorear, or with `pip install {module}`."
+            f"rotorear, or with `pip install {package}`."
         ) from error

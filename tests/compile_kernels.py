@@ -47,7 +47,7 @@ triton.JITFunction.run = compile_only
 ops._on_gpu = lambda x: True
 network = WaveNet(128, 63)
 for clips in (16, 3):  # Triton tells multiples of 16 from other sizes: a full batch, and the last
-    with torch.autocast("cpu", torch.bfloat16):
+    with torch.autocast("cpu", torch.bfloat16), ops.triton_kernels(True):
         prediction = network(torch.zeros(clips, 63, 128))
     prediction.sum().backward()
 print(json.dumps([describe(binary) for binary in compiled.values()]))

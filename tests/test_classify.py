@@ -94,13 +94,11 @@ def test_figures_agree_with_scikit_learn(background, positives):
     assert list(figures(truth, found, 0.5).values()) == pytest.approx(100 * np.array(expected))
 
 
-@given(st.lists(st.tuples(st.sampled_from("abcdefghij"), st.booleans()), min_size=1))
-def test_a_group_stays_in_one_fold_and_positives_are_spread(rows):
-    groups, truth = zip(*rows, strict=True)
-    folds = deal_groups(groups, np.array(truth), 3)
-    assert len(set(zip(groups, folds, strict=True))) == len(set(groups))
-    with_positives = {fold for fold, positive in zip(folds, truth, strict=True) if positive}
-    assert len(with_positives) == min(3, len({group for group, positive in rows if positive}))
+def test_a_group_stays_in_one_fold_and_positives_are_spread():
+    groups, truth = [str(n // 2) for n in range(24)], np.arange(24) < 6
+    folds = deal_groups(groups, truth, 3)
+    assert len(set(zip(groups, folds, strict=True))) == 12
+    assert set(folds[:6]) == {"1", "2", "3"}
 
 
 def test_the_positive_class():

@@ -50,7 +50,33 @@ def test_an_edit_to_model_py_is_what_trains(cli, data, checkout):
     script("train.py", *TINY, root=checkout)
     state = torch.load("model/baseline/baseline.pth", weights_only=True)["state"]
     assert {key.split(".")[1] for key in state if key.startswith("blocks")} == {"0", "1"}
-    assert "model.py" in cli.refuses("eval")
+    cli.ok("eval")  # its size is saved with it
+
+
+def test_a_model_whose_code_now_computes_something_else_is_refused(cli, model, checkout):
+    cli.ok("eval", "--device", "cpu")
+    before, source = (RESULTS / "eval_score.csv").read_bytes(), checkout / "model.py"
+    renamed = source.read_text("utf-8").replace("tanh_conv", "filter").replace("Block", "Layer")
+    source.write_text(f"{renamed}# A comment.\n", "utf-8")
+    script("eval.py", "--device", "cpu", root=checkout)
+    edit(source, "nn.Tanh()", "nn.Softsign()")
+    with pytest.raises(subprocess.CalledProcessError) as refusal:
+        script("eval.py", root=checkout)
+    assert "computes something else" in refusal.value.stderr
+    assert (RESULTS / "eval_score.csv").read_bytes() == before
+
+
+def test_parameters_come_from_yaml_and_flags_and_are_saved(cli, data):
+    Path("mine.yaml").write_text("params:\n  blocks: 2\n  widen: 3\n")
+    cli.ok("train", *TINY, "--config", "mine.yaml", "--param", "widen=1")
+    content = torch.load("model/baseline/baseline.pth", weights_only=True)
+    assert content["state"]["blocks.1.residual.1.weight"].shape == (16, 16, 1)
+    assert "blocks.2.residual.1.weight" not in content["state"]
+    cli.ok("eval")
+    assert "trained with blocks 2, not 3" in cli.refuses("eval", "--param", "blocks=3")
+    assert "Did you mean 'blocks'" in cli.refuses("train", "--param", "block=3")
+    assert "blocks must be a whole number" in cli.refuses("train", "--param", "blocks=x")
+    assert "blocks must lie between" in cli.refuses("train", "--param", "blocks=0")
 
 
 def test_help_loads_no_heavy_library():

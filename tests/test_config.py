@@ -88,7 +88,7 @@ def test_any_text_gives_a_value_of_the_right_type_or_a_message(key, text):
 
 
 def test_every_setting_has_its_comment():
-    assert descriptions().keys() == KEY_TYPES.keys()
+    assert descriptions().keys() == KEY_TYPES.keys() | {"params"}
 
 
 def test_each_detector_has_its_own_folders():

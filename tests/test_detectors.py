@@ -8,9 +8,10 @@ import torch
 from sounds import RATE, SHAFT_HZ, hum, scores_in
 
 from rotorear.audio import Recording
-from rotorear.clips import Clip, Clips
+from rotorear.clips import Clip, FrontEnd, read_clips
 from rotorear.config import load_settings
-from rotorear.detectors import REGISTRY, detector_class, embedding
+from rotorear.detectors import REGISTRY, embedding
+from rotorear.detectors.base import new_detector
 from rotorear.detectors.saving import load_model, save_model
 from rotorear.errors import RotorearError
 from rotorear.lines import FINE, LineSpectra
@@ -24,7 +25,7 @@ LINE_DETECTORS = ["spectral", "embedding", "ensemble"]
 
 def clips_of(sounds, drone="A", direction="Back", **options):
     clips = [Clip(str(n), Recording(s, RATE), drone, direction) for n, s in enumerate(sounds)]
-    return Clips(clips, RATE, **options)
+    return read_clips(clips, RATE, **options)
 
 
 def fit(name, seed=0, counts=(12, 12, 12, 12)):
@@ -38,8 +39,8 @@ def fit(name, seed=0, counts=(12, 12, 12, 12)):
         for n in range(count)
     ]
     settings = load_settings(detector=name, epochs=3, batch_size=16, n_mels=16, seed=seed)
-    detector = detector_class(name)(settings, CPU)
-    detector.fit(Clips(clips, RATE))
+    detector = new_detector(settings, CPU)
+    detector.fit(read_clips(clips, RATE))
     return detector
 
 
@@ -62,10 +63,10 @@ class TestContract:
 
     def test_features_made_while_reading_give_the_same_scores(self, fitted, name):
         detector = fitted[name]
-        scores = detector.score(clips_of(PROBES, front_end=detector.front_end_on_host))
+        scores = detector.score(clips_of(PROBES, front_end=detector.host_front_end()))
         np.testing.assert_array_equal(scores, detector.score(clips_of(PROBES)))
         with pytest.raises(RotorearError, match="another detector's features"):
-            detector.score(clips_of(PROBES, front_end=np.negative))
+            detector.score(clips_of(PROBES, front_end=FrontEnd("other", np.negative)))
 
     def test_a_saved_model_scores_the_same(self, fitted, name, tmp_path):
         save_model(fitted[name], tmp_path / "model.pth")
@@ -73,6 +74,12 @@ class TestContract:
         assert loaded.trained_on == fitted[name].trained_on
         np.testing.assert_array_equal(
             loaded.score(clips_of(PROBES)), fitted[name].score(clips_of(PROBES))
+        )
+
+    def test_audio_to_score_is_one_call_of_the_module(self, fitted, name):
+        scores = fitted[name](torch.from_numpy(np.stack(PROBES))).detach()
+        np.testing.assert_allclose(
+            scores, fitted[name].score(clips_of(PROBES)), rtol=1e-4, atol=1e-3
         )
 
     def test_the_seed_decides_the_fit(self, fitted, name):

@@ -1,115 +1,207 @@
 """The GPU path: as much as a CPU can check, and the rest where there is a GPU."""
 
-import contextlib
-import functools
-import logging
+import importlib.util
+import random
 import re
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
+import torchaudio
 from conftest import QUICK, TINY
+from recorded_graph import RecordedGraph, emulate_graphs
 from sounds import scores_in
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch import nn
 
 from rotorear import ops
 from rotorear.errors import RotorearError
 from rotorear.model import WaveNet
 from rotorear.runtime import device
-from rotorear.training import loop
-from rotorear.training.capture import CapturedStep
+from rotorear.runtime.randomness import seeded
+from rotorear.runtime.torchstate import plain_torch
+from rotorear.training import check, loop, paths
+from rotorear.training.paths import COMPILER, GRAPH, KERNELS, CheckedStep
 from rotorear.training.step import AdamStep
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
-NOT_CAPTURABLE = {"_local_scalar_dense", "nonzero", "masked_select", "lift_fresh"}  # need the host
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+HERE = GPU if torch.cuda.is_available() else CPU
+needs_gpu = pytest.mark.skipif(HERE == CPU, reason="needs a CUDA GPU")
+needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
 
 
-class RecordedGraph(TorchDispatchMode):
-    """A CUDA graph's semantics on the CPU: capture changes nothing and may not read values, and
-    replay repeats the recorded operations on the recorded tensors, without running any Python."""
-
-    def __init__(self):
-        super().__init__()
-        self.operations, self.undo = [], []
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        assert function.overloadpacket.__name__ not in NOT_CAPTURABLE
-        if function.is_view or torch.Tag.inplace_view in function.tags:
-            return function(*args, **(kwargs or {}))
-        for parameter, value in zip(function._schema.arguments, args, strict=False):
-            if parameter.alias_info and parameter.alias_info.is_write:
-                self.undo += [(tensor.detach(), tensor.clone()) for tensor in tree_leaves(value)]
-        result = function(*args, **(kwargs or {}))
-        as_they_are_now = tree_map_only(torch.Tensor, torch.detach, (args, kwargs or {}, result))
-        self.operations.append((function, *as_they_are_now))
-        return result
-
-    def __exit__(self, *exception):
-        super().__exit__(*exception)
-        for tensor, before in reversed(self.undo):
-            tensor.data.copy_(before)
-
-    @torch.no_grad()
-    def replay(self):
-        for function, args, kwargs, result in self.operations:
-            fresh = function(*args, **kwargs)
-            for old, new in zip(tree_leaves(result), tree_leaves(fresh), strict=True):
-                if old is not None and old is not new:
-                    old.data.copy_(new)
+def trained(ways=(), *, on=CPU, layer=nn.Identity, sizes=(5, 2) * 4, bf16=False):
+    """The loss and weights after steps of two batch sizes, and each generator's next draw."""
+    with seeded(0, on), plain_torch(on, grad=True):
+        network = nn.Sequential(layer(), WaveNet(4, 20, blocks=1)).to(on)
+        step = AdamStep(network, torch.linspace(1e-3, 0, len(sizes)))
+        run = CheckedStep(step, lambda x: (network(x) - x[:, 3:]).square().mean(), ways, bf16=bf16)
+        for size in sizes:
+            run(torch.randn(size, 20, 4).to(on))
+        assert step.taken == len(sizes)
+        draws = torch.tensor([torch.rand(()), random.random(), np.random.rand()], device=on)
+        return torch.cat(
+            [step.loss_sum[None], draws, *(x.flatten() for x in network.state_dict().values())]
+        )
 
 
-def trained(wrap=lambda step: step, on=CPU, compiled_size=None):
-    """The weights after 14 steps of two batch sizes, under a falling learning rate."""
-    torch.manual_seed(0)
-    network = WaveNet(4, 20).to(on)
-
-    def loss(x):
-        return (network(x) - x[:, 15:]).square().mean()
-
-    step = AdamStep(
-        network, loss, torch.linspace(1e-3, 0, 14), bf16=False, compiled_size=compiled_size
-    )
-    run = wrap(step)
-    for size in (5, 2) * 7:
-        run(torch.randn(size, 20, 4).to(on))
-    assert step.taken == 14
-    return torch.cat([step.loss_sum[None], *(p.detach().flatten() for p in network.parameters())])
+@pytest.fixture
+def said(monkeypatch):
+    """What training has said about its paths."""
+    lines = []
+    monkeypatch.setattr(paths.log, "warning", lambda text, *values: lines.append(text % values))
+    return lines
 
 
 @pytest.fixture
 def graphs(monkeypatch):
-    """Makes `CapturedStep` work on the CPU, and collects the graphs that it records."""
-    graphs = []
-    monkeypatch.setattr(torch.cuda, "Stream", mock.Mock)
-    monkeypatch.setattr(torch.cuda, "current_stream", mock.Mock)
-    monkeypatch.setattr(torch.cuda, "stream", contextlib.nullcontext)
-    monkeypatch.setattr(torch.cuda, "CUDAGraph", RecordedGraph)
-    monkeypatch.setattr(torch.cuda, "graph", lambda graph, stream: graphs.append(graph) or graph)
-    return graphs
+    return emulate_graphs(monkeypatch)
 
 
-def test_replaying_a_recorded_step_equals_running_it(graphs):
-    torch.testing.assert_close(trained(lambda step: CapturedStep(step, CPU)), trained())
-    assert len(graphs) == 2
+@pytest.mark.parametrize("layer", [nn.Identity, nn.Dropout, lambda: nn.BatchNorm1d(20)])
+def test_a_checked_graph_trains_as_if_it_had_not_been_checked(graphs, said, layer):
+    torch.testing.assert_close(trained([GRAPH], layer=layer), trained(layer=layer))
+    assert (len(graphs), said) == (2, [])
+
+
+def test_a_capture_that_raises_is_left_out(graphs, said, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "graph", mock.Mock(side_effect=RuntimeError("no\nmore")))
+    assert torch.equal(trained([GRAPH]), trained())
+    assert said == ["Training without the CUDA graph: it failed (RuntimeError: no)."]
+    torch.cuda.default_generators[None].graphsafe_set_state.assert_called_once()
+
+
+@pytest.mark.parametrize("lost", ["tanh_backward", "_fused_adam_", "index_select", "everything"])
+def test_a_replay_that_differs_is_left_out(graphs, said, monkeypatch, lost):
+    def replay(graph, whole=RecordedGraph.replay):
+        for number, (function, *_, result) in enumerate(graph.operations):
+            if lost in (function.overloadpacket.__name__, "everything"):
+                zeros = torch.zeros_like(result) if torch.is_tensor(result) else None
+                graph.operations[number] = (
+                    lambda z=zeros: z,
+                    (),
+                    {},
+                    None if zeros is None else result,
+                )
+        graph.replay = lambda: whole(graph)
+        whole(graph)
+
+    monkeypatch.setattr(RecordedGraph, "replay", replay)
+    assert torch.equal(trained([GRAPH]), trained())
+    [line] = said
+    assert re.fullmatch("Training without the CUDA graph: .* away from plain PyTorch's.", line)
+
+
+class Noise(nn.Module):
+    def __init__(self, draw):
+        super().__init__()
+        self.draw, self.own, self.calls = draw, np.random.default_rng(0), 0
+
+    def forward(self, x):
+        return x + self.draw(self, x)
+
+
+def count(layer, x):
+    layer.calls += 1
+    return layer.calls > 6
+
+
+HOST_LAYERS = {
+    "masking": lambda: torchaudio.transforms.FrequencyMasking(8),
+    "random": lambda: Noise(lambda *_: random.random() < 0.2),
+    "numpy": lambda: Noise(lambda *_: np.random.rand()),
+    "own generator": lambda: Noise(lambda layer, _: layer.own.random()),
+    "counter": lambda: Noise(count),
+    "item": lambda: Noise(lambda _, x: x.mean().item()),
+    "if": lambda: Noise(lambda _, x: 1 if x.mean() > 0 else 0),
+}
+
+
+@pytest.mark.parametrize("name", HOST_LAYERS)
+def test_a_network_that_needs_the_host_trains_uncaptured(request, said, name):
+    if HERE == CPU:
+        request.getfixturevalue("graphs")
+    options = {"layer": HOST_LAYERS[name], "on": HERE}
+    assert torch.equal(trained([GRAPH], **options), trained(**options))
+    assert [line.partition(":")[0] for line in said] == ["Training without the CUDA graph"]
+
+
+def test_beside_a_gpu_a_draw_from_torchs_cpu_generator_is_of_the_host():
+    snapshot = check.Snapshot(AdamStep(nn.Linear(2, 2).to("meta"), torch.ones(1)))
+    assert not snapshot.host_changed()
+    torch.rand(1)
+    assert snapshot.host_changed()
 
 
 @pytest.fixture
-def replayed(graphs, monkeypatch):
+def fused(monkeypatch):
+    monkeypatch.setattr(ops, "_on_gpu", lambda x: True)
+    return pytest.importorskip("rotorear.ops.fused")
+
+
+@needs_triton
+@pytest.mark.parametrize("bf16", [False, True])
+def test_sound_kernels_pass_and_are_used(fused, said, bf16):
+    options = {"on": HERE, "sizes": [2], "bf16": bf16}
+    assert not torch.equal(trained([KERNELS], **options), trained(**options))
+    assert said == []
+
+
+KERNEL_FAULTS = {
+    "raises": ("Standardise", "forward", lambda real: mock.Mock(side_effect=OSError("no cc"))),
+    "reads the wrong weights": (
+        "Scale",
+        "forward",
+        lambda real: lambda ctx, x, weight, bias: real(ctx, x, weight.flip(1), bias),
+    ),
+    "halves a small gradient": (
+        "Scale",
+        "backward",
+        lambda real: lambda ctx, dy: (*(found := real(ctx, dy))[:2], found[2] / 2),
+    ),
+}
+
+
+@needs_triton
+@pytest.mark.parametrize("bf16", [False, True])
+@pytest.mark.parametrize("fault", KERNEL_FAULTS)
+def test_a_wrong_kernel_is_left_out(fused, said, monkeypatch, fault, bf16):
+    operation, method, spoil = KERNEL_FAULTS[fault]
+    owner = getattr(fused, operation)
+    monkeypatch.setattr(owner, method, staticmethod(spoil(getattr(owner, method))))
+    options = {"on": HERE, "sizes": [2, 2], "bf16": bf16}
+    assert torch.equal(trained([KERNELS], **options), trained(**options))
+    assert [line.partition(":")[0] for line in said] == ["Training without the Triton kernels"]
+
+
+@needs_triton
+def test_the_graph_stays_when_the_kernels_go(fused, graphs, said, monkeypatch):
+    monkeypatch.setattr(fused, "_sum_chunks", mock.Mock(side_effect=OSError("no C compiler")))
+    torch.testing.assert_close(trained([KERNELS, GRAPH]), trained())
+    assert (len(graphs), len(said)) == (2, 1)
+
+
+def test_the_paths_of_each_machine(monkeypatch):
+    assert paths.available_paths(CPU, compile=False) == []
+    assert paths.available_paths(GPU, compile=True) == [COMPILER, GRAPH]
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    assert paths.available_paths(GPU, compile=False) == [GRAPH]
+
+
+@pytest.fixture
+def replayed(graphs, said, monkeypatch):
     """Every training loop replays a recorded step, as on a GPU."""
+    monkeypatch.setattr(loop, "available_paths", lambda *_, **__: [GRAPH])
+    yield graphs
+    assert said == []
 
-    class Replayed(AdamStep):
-        def __init__(self, *args, **kwargs):
-            super().__init__(*args, **kwargs)
-            self.captured = CapturedStep(super().__call__, CPU)
 
-        def __call__(self, *batch):
-            self.captured(*batch)
-
-    monkeypatch.setattr(loop, "AdamStep", Replayed)
-    return graphs
+def test_eager_turns_the_fast_paths_off(replayed, cli, data):
+    cli.ok("train", *TINY, "--eager")
+    assert replayed == []
+    cli.ok("train", *TINY)
+    assert len(replayed) == 2
 
 
 def test_the_cnn_trains_from_a_replayed_step(replayed, cli, labelled, few_draws):
@@ -126,24 +218,25 @@ def test_the_embedding_learns_from_a_replayed_step(replayed, cli, data):
     assert history[-1] < 0.95 * history[0]
 
 
-def test_the_step_compiles_as_one_graph(monkeypatch):
+def compile_with(monkeypatch, **how):
+    real = torch.compile
+    monkeypatch.setattr(torch, "compile", lambda loss, **_: real(loss, dynamic=False, **how))
+
+
+def test_the_step_compiles_as_one_graph(monkeypatch, said):
     monkeypatch.setattr(ops, "_on_gpu", lambda x: True)
-    monkeypatch.setattr(ops, "_triton_works", lambda *_: False)
-    whole = functools.partial(torch.compile, backend="aot_eager", fullgraph=True)
-    monkeypatch.setattr(torch, "compile", whole)
-    with mock.patch.object(logging.getLogger("rotorear.training.step"), "warning") as warning:
-        torch.testing.assert_close(trained(compiled_size=5), trained())
-    warning.assert_not_called()
+    compile_with(monkeypatch, backend="aot_eager", fullgraph=True)
+    torch.testing.assert_close(trained([COMPILER]), trained())
+    assert said == []
 
 
-def test_training_goes_on_when_the_compiler_fails(monkeypatch):
+def test_training_goes_on_when_the_compiler_fails(monkeypatch, said):
     def broken(graph, inputs):
         raise RuntimeError("no C compiler")
 
-    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=broken))
-    with mock.patch.object(logging.getLogger("rotorear.training.step"), "warning") as warning:
-        assert torch.equal(trained(compiled_size=5), trained())
-    warning.assert_called_once()
+    compile_with(monkeypatch, backend=broken)
+    assert torch.equal(trained([COMPILER]), trained())
+    assert len(said) == 1
 
 
 def test_an_old_gpu_trains_in_fp32(monkeypatch):
@@ -161,10 +254,10 @@ def test_data_that_would_crowd_the_gpu_stays_on_the_host(monkeypatch):
 
 
 @needs_gpu
-@pytest.mark.parametrize("compiled_size", [None, 5])
-def test_a_real_graph_trains_like_the_cpu(compiled_size):
-    captured = trained(lambda step: CapturedStep(step, GPU), GPU, compiled_size)
-    torch.testing.assert_close(captured.cpu(), trained(), rtol=1e-3, atol=1e-3)
+@pytest.mark.parametrize("ways", [[GRAPH], [KERNELS, GRAPH], [COMPILER, GRAPH]])
+def test_a_real_graph_trains_like_the_cpu(ways, said):
+    torch.testing.assert_close(trained(ways, on=GPU).cpu(), trained(), rtol=1e-3, atol=1e-3)
+    assert said == []
 
 
 @needs_gpu

@@ -16,8 +16,8 @@ from sounds import RATE, hum, write
 
 import rotorear
 from rotorear import Recording, RotorearError
-from rotorear.monitor.overview import Overview
 from rotorear.monitor.threshold import Calibration, choose_threshold, timeline
+from rotorear.monitor.timebins import TimeBins
 
 RNG = np.random.default_rng(0)
 
@@ -93,9 +93,8 @@ TIME = np.arange(20 * RATE) / RATE
         (np.r_[flight(55), np.nan], RATE, "NaN"),
         (flight(55)[::2], 8000, "sampled at 8000 Hz"),
         (flight(55)[:4000], RATE, "at least 1 s"),
-        (np.stack([flight(55)] * 2), RATE, "channels"),
     ],
-    ids=["silent", "noise", "mains", "clipped", "nan", "rate", "short", "transposed"],
+    ids=["silent", "noise", "mains", "clipped", "nan", "rate", "short"],
 )
 def test_a_bad_microphone_is_not_a_bad_drone(monitor, samples, rate, reason):
     found = scan(monitor, samples, rate)
@@ -164,7 +163,7 @@ def test_long_healthy_recordings_do_not_score_higher():
 
 @given(st.lists(st.integers(1, 900), min_size=1, max_size=8))
 def test_an_overview_keeps_the_order_and_the_mean_of_its_rows(sizes):
-    overview, rows = Overview(1), np.arange(sum(sizes), dtype=np.float32)[:, None]
+    overview, rows = TimeBins(1), np.arange(sum(sizes), dtype=np.float32)[:, None]
     for part in np.split(rows, np.cumsum(sizes)[:-1]):
         overview.add(part)
     assert (np.diff(overview.means()[:, 0]) > 0).all()

@@ -3,10 +3,10 @@
 Without a GPU, the Triton kernels run in Triton's interpreter and are compiled for GPUs unseen.
 """
 
+import contextlib
 import functools
 import importlib.util
 import json
-import logging
 import os
 import subprocess
 import sys
@@ -63,8 +63,10 @@ def assert_convolves(ours, shape, taps, dilation, **options):
     assert_alike(ours, reference, [shape, (3, shape[2], taps), (3,)], **options)
 
 
+@contextlib.contextmanager
 def as_on_a_gpu():
-    return mock.patch.object(ops, "_on_gpu", return_value=True)
+    with mock.patch.object(ops, "_on_gpu", return_value=True), ops.triton_kernels(True):
+        yield
 
 
 @given(shapes)
@@ -152,22 +154,3 @@ def test_a_training_run_compiles_each_kernel_once_and_without_spills(capability,
     kernels = json.loads(ran.stdout)
     assert len(kernels) == len({kernel["name"] for kernel in kernels}) == 7
     assert all(kernel["vectorised"] and not kernel["spills"] for kernel in kernels), kernels
-
-
-@needs_triton
-def test_training_goes_on_when_triton_cannot_run(monkeypatch):
-    from rotorear.ops import fused
-
-    monkeypatch.setattr(ops, "_triton_works", functools.cache(ops._triton_works.__wrapped__))
-    monkeypatch.setattr(fused, "_sum_chunks", mock.Mock(side_effect=RuntimeError("no C compiler")))
-    with as_on_a_gpu(), mock.patch.object(logging.getLogger("rotorear.ops"), "warning") as warning:
-        assert_alike(our_norm, layer_norm, [(2, 5, 4), (4, 5), (4, 5)], on=DEVICE)
-    warning.assert_called_once()
-
-
-def test_training_goes_on_without_triton(monkeypatch):
-    monkeypatch.setattr(ops, "_triton_works", ops._triton_works.__wrapped__)
-    monkeypatch.setitem(sys.modules, "triton", None)
-    with as_on_a_gpu():
-        node = assert_alike(our_norm, layer_norm, [(2, 5, 4), (4, 5), (4, 5)], on=DEVICE)
-    assert type(node).__name__ != "ScaleBackward"

@@ -58,3 +58,12 @@ def test_an_official_checkpoint_loads_as_it_is(cli, data, device):
 
 def test_a_network_of_another_size_is_not_exported(cli, model):
     assert "official network is fixed" in cli.refuses("export", "official.pth")
+
+
+def test_an_edited_network_neither_loads_nor_writes_official_checkpoints(cli, data, monkeypatch):
+    monkeypatch.setattr(torch.nn.Tanh, "forward", lambda _, x: torch.nn.functional.softsign(x))
+    Path("model/baseline").mkdir(parents=True)
+    torch.save(seeded_checkpoint(), "model/baseline/baseline.pth")
+    assert "no longer computes what the official" in cli.refuses("test")
+    cli.ok("train", "--epochs", 1)
+    assert "no longer computes what the official" in cli.refuses("export", "official.pth")

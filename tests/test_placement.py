@@ -15,6 +15,8 @@ from rotorear.classify import classifier, jobs
 from rotorear.monitor import enrolment, monitor
 from rotorear.runtime import device
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*to a meta parameter")  # these hold values
+
 
 @pytest.fixture(params=[DEVICE, CPU], ids=["resident", "streamed"])
 def elsewhere(request, monkeypatch):
@@ -24,7 +26,7 @@ def elsewhere(request, monkeypatch):
             for module in (pipeline, jobs, enrolment, monitor, device):
                 patch.setattr(module, "choose_device", lambda settings: DEVICE)
             for module in (device, classifier):
-                patch.setattr(module, "home_for", lambda *_: request.param)
+                patch.setattr(module, "storage_device", lambda *_: request.param)
             patch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())
             yield
 

@@ -67,3 +67,24 @@ def test_bf16_stays_near_fp32_without_being_it(cli, model):
     mixed = torch.load(model, weights_only=True)["history"]
     assert mixed != exact
     assert mixed == pytest.approx(exact, rel=0.01)
+
+
+LAYOUTS = {
+    "channels last": lambda weight: weight.contiguous(memory_format=torch.channels_last),
+    "transposed": lambda weight: weight.mT.contiguous().mT,
+    "slice": lambda weight: weight.repeat_interleave(2, 3)[..., ::2],
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_parameter_of_any_layout_moves_as_under_torchs_adam(layout):
+    torch.manual_seed(0)
+    start, target = torch.randn(2, 4, 3, 2, 5)
+    ours, theirs = (torch.nn.ParameterList([w]) for w in (LAYOUTS[layout](start), start.clone()))
+    step, optimiser = AdamStep(ours, torch.full((3,), 0.1)), torch.optim.Adam(theirs, 0.1)
+    for _ in range(3):
+        step(lambda _: (ours[0] - target).square().sum(), target)
+        optimiser.zero_grad()
+        (theirs[0] - target).square().sum().backward()
+        optimiser.step()
+    torch.testing.assert_close(ours[0], theirs[0])

@@ -15,9 +15,8 @@ from rotorear.challenge.results import (
 from rotorear.challenge.scorefiles import score_file, write_scores
 from rotorear.clips import Clips
 from rotorear.config import Settings
-from rotorear.dataset import decode, list_split
-from rotorear.detectors import detector_class
-from rotorear.detectors.base import Detector
+from rotorear.dataset import list_split
+from rotorear.detectors.base import Detector, new_detector
 from rotorear.detectors.saving import load_model, save_model
 from rotorear.errors import RotorearError, listing
 from rotorear.runtime.device import choose_device
@@ -29,17 +28,22 @@ log = logging.getLogger(__name__)
 
 def run(settings: Settings, *, train: bool, splits: Sequence[str]) -> Result:
     """Train or load a detector, then score the given splits. All input is checked first."""
-    kind, meter = detector_class(settings.detector), Meter(settings.energy)
+    meter = Meter(settings.energy)
     listed = {
         split: list_split(settings.folder(split), split) for split in ["train"] * train + [*splits]
     }
     device = choose_device(settings)
     detector = (
-        kind(settings, device) if train else load_model(settings.model_file, settings, device)
+        new_detector(settings, device)
+        if train
+        else load_model(settings.model_file, settings, device)
     )
     # The meter counts features but not decoding, so under it the two do not overlap.
-    front_end = None if settings.energy else detector.front_end_on_host
-    clips = {split: decode(own, detector.settings, front_end) for split, own in listed.items()}
+    options = {"threads": settings.n_workers, "skip_bad": settings.skip_bad}
+    clips = {
+        split: detector.read_clips(own, features=not settings.energy, **options)
+        for split, own in listed.items()
+    }
     test = None
     if "test" in splits:
         names = [clip.name for clip in clips["test"]]
@@ -48,8 +52,10 @@ def run(settings: Settings, *, train: bool, splits: Sequence[str]) -> Result:
     for split in splits:
         prepare_file(score_file(settings.result_dir, split))
     if train:
-        _train(detector, clips.pop("train"), list(clips.values()), meter)
-    result = _score(detector, clips, test, meter) if splits else Result(settings.result_dir)
+        _train(detector, clips.pop("train"), list(clips.values()), settings, meter)
+    result = (
+        _score(detector, clips, test, settings, meter) if splits else Result(settings.result_dir)
+    )
     result.notes += map(str, meter.readings)
     return result
 
@@ -67,23 +73,28 @@ def refuse_leaks(trained_on: dict[str, str], clips: Clips) -> None:
         raise RotorearError(f"Eval or test clips are among the training clips:{listing(leaks)}")
 
 
-def _train(detector: Detector, clips: Clips, held_out: list[Clips], meter: Meter) -> None:
-    path = detector.settings.model_file
+def _train(
+    detector: Detector, clips: Clips, held_out: list[Clips], settings: Settings, meter: Meter
+) -> None:
+    path = settings.model_file
     for others in held_out:
         refuse_leaks(clips.fingerprints, others)
     prepare_file(path)
     log.info("Training %s on %d clips.", detector.settings.detector, len(clips))
     with meter.measure("features and training"):
-        detector.fit(clips, path.parent / "checkpoints" / path.stem)
+        detector.fit(clips, path.parent / "checkpoints" / path.stem, settings.resume)
     save_model(detector, path)
     loss = f" The last epoch's loss was {detector.history[-1]:.5g}." if detector.history else ""
     log.info("Saved the model as %s.%s", path, loss)
 
 
 def _score(
-    detector: Detector, clips: dict[str, Clips], test: TestLabels | None, meter: Meter
+    detector: Detector,
+    clips: dict[str, Clips],
+    test: TestLabels | None,
+    settings: Settings,
+    meter: Meter,
 ) -> Result:
-    settings = detector.settings
     with meter.measure("features and inference"):
         scores = {split: detector.score(own).tolist() for split, own in clips.items()}
     model, sources = file_digest(settings.model_file), read_sources(settings.result_dir)
@@ -103,7 +114,7 @@ def _score(
             "trained_on": len(find_leaks(detector.trained_on, own)),
         }
     result = result_of_model(settings.result_dir, sources, model)
-    record = {"detector": settings.detector, **result.figures(), "sources": sources}
+    record = {"detector": detector.settings.detector, **result.figures(), "sources": sources}
     record |= {"energy": list(map(asdict, meter.readings)), "training_loss": detector.history}
     write_json(result.folder / METRICS_FILE, record)
     return result

@@ -71,7 +71,7 @@ def _vary(mel: Tensor, stretch: Tensor, colour: Tensor) -> Tensor:
     return sample(mel, positions) + F.interpolate(colour, bands, mode="linear", align_corners=True)
 
 
-def hide_stripes(mel: Tensor) -> Tensor:
+def spec_augment(mel: Tensor) -> Tensor:
     """Replace a few frames and a few bands with the mean."""
     frames, bands = (
         (torch.arange(size, device=mel.device) - _uniform(mel, 0, size)).abs()

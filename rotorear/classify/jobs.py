@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rotorear.classify.classifier import CHUNK, MEMBERS, Classifier, as_held, decode, hold
+from rotorear.classify.classifier import CHUNK, MEMBERS, Classifier, decode, stack_windows, to_half
 from rotorear.classify.data import Labelled, choose_classes
 from rotorear.classify.evaluation import Probabilities, Truth, deal_groups
 from rotorear.clips import Clip, Clips
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Judged:
+class Predictions:
     """Clips of known class, and each member's probabilities for them."""
 
     classes: tuple[str, str]
@@ -37,14 +37,14 @@ def fit(data: Labelled, positive: str | None, settings: Settings, trees: int) ->
     clips, truth = _decode(data, classes, settings)
     log.info("Training on %d clips, %d of them %r.", len(clips), truth.sum(), classes[1])
     windows = torch.from_numpy(truth[clips.owners])
-    classifier = Classifier.fit(hold(clips), windows, classes, settings, device, trees)
+    classifier = Classifier.fit(stack_windows(clips), windows, classes, settings, device, trees)
     classifier.trained_on = clips.fingerprints
     return classifier
 
 
 def evaluate(
     classifier: Classifier, data: Labelled, settings: Settings, meter: Meter, fast: bool
-) -> Judged:
+) -> Predictions:
     if unknown := sorted(set(data.labels.values()) - set(classifier.classes)):
         raise RotorearError(
             f"The model knows {' and '.join(classifier.classes)}, not:{listing(unknown)}"
@@ -53,22 +53,24 @@ def evaluate(
     known = set(classifier.trained_on.values())
     if heard := sum(fingerprint in known for fingerprint in clips.fingerprints.values()):
         log.warning("%d of these clips were in the training data, so the figures flatter.", heard)
-    audio = hold(clips)
+    audio = stack_windows(clips)
     with meter.measure("features and inference"):
         windows = classifier.probabilities(_counted(audio.split(CHUNK), len(audio)), fast=fast)
-    return Judged(classifier.classes, truth, {m: clips.mean_by_clip(p) for m, p in windows.items()})
+    return Predictions(
+        classifier.classes, truth, {m: clips.mean_by_clip(p) for m, p in windows.items()}
+    )
 
 
 def cross_validate(
     data: Labelled, positive: str | None, settings: Settings, trees: int, folds: int | None
-) -> Judged:
+) -> Predictions:
     """Judge each clip by a model that saw none of its group. Without `folds`, each group is one."""
     classes = choose_classes(list(data.labels.values()), positive)
     device = choose_device(settings)
     clips, truth = _decode(data, classes, settings)
     groups = [data.groups[clip.name] for clip in clips]
     fold_of = np.array(deal_groups(groups, truth, folds) if folds else groups)[clips.owners]
-    names, audio, windows = np.unique(fold_of), hold(clips), truth[clips.owners]
+    names, audio, windows = np.unique(fold_of), stack_windows(clips), truth[clips.owners]
     if not 2 <= len(names) <= 20:
         raise RotorearError(
             f"The column gives {len(names)} folds, and 2 to 20 are needed. To keep sources "
@@ -87,7 +89,7 @@ def cross_validate(
         found["both, fast"] = classifier.probabilities(audio[out].split(CHUNK), fast=True)["both"]
         for member, probabilities in found.items():
             members[member][out] = probabilities
-    return Judged(classes, truth, {m: clips.mean_by_clip(p) for m, p in members.items()})
+    return Predictions(classes, truth, {m: clips.mean_by_clip(p) for m, p in members.items()})
 
 
 def predict(
@@ -101,7 +103,7 @@ def predict(
 ) -> dict[str, float]:
     """Each file's probability: the mean over its windows or, if `peak`, the highest."""
     clips = decode([Clip(str(path), path) for path in paths], settings)
-    chunks = _counted(map(as_held, clips.batches(CHUNK // 4)), len(clips.owners))
+    chunks = _counted(map(to_half, clips.batches(CHUNK // 4)), len(clips.owners))
     with meter.measure("features and inference"):
         windows = classifier.probabilities(chunks, fast=fast)["both"]
     pooled = np.maximum.reduceat(windows, clips.starts) if peak else clips.mean_by_clip(windows)

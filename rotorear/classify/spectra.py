@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import torch
-import torchaudio.functional as audio_functional
 from torch import Tensor, nn
 
 from rotorear.features.filterbank import DB_PER_LOG, Filterbank, power_of
+from rotorear.runtime.installation import import_torchaudio
 
 RATE = 12000
 SECONDS = 3
@@ -32,6 +32,7 @@ class Spectra(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
+        audio_functional = import_torchaudio().functional
         self.banks = nn.ModuleList(
             Filterbank(audio_functional.melscale_fbanks(N_FFT // 2 + 1, 0, RATE / 2, bands, RATE))
             for bands in (CNN_BANDS, TREE_BANDS)

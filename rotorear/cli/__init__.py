@@ -6,7 +6,7 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 
-from rotorear.cli import challenge, classify, data, demo, entry, monitor
+from rotorear.cli import challenge, classify, data, demo, doctor, entry, monitor
 from rotorear.cli.flags import add_commands
 from rotorear.cli.process import tune_process
 from rotorear.errors import RotorearError
@@ -30,6 +30,7 @@ COMMANDS: dict[str, Callable[[argparse.ArgumentParser], None]] = {
     "download": data.download,
     "simulate": data.simulate,
     "demo": demo.demo,
+    "doctor": doctor.doctor,
 }
 
 

@@ -68,9 +68,14 @@ def export(parser: ArgumentParser) -> None:
     """Write a trained WaveNet as a file that the official eval.py and test.py load."""
 
     def action(arguments: Namespace) -> None:
-        from rotorear.detectors.saving import export_official
+        import torch
 
-        flags = export_official(settings_from(arguments).model_file, arguments.out)
+        from rotorear.detectors.official import export_official
+        from rotorear.detectors.saving import load_model
+
+        settings = settings_from(arguments)
+        detector = load_model(settings.model_file, settings, torch.device("cpu"))
+        flags = export_official(detector, arguments.out)
         print(f"Wrote {arguments.out}. Its features are {flags}")
 
     parser.add_argument("out", metavar="FILE", type=Path, help="the file to write")

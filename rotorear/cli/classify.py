@@ -14,7 +14,7 @@ from rotorear.errors import import_extra
 from rotorear.storage.files import prepare_file
 
 if TYPE_CHECKING:
-    from rotorear.classify.jobs import Judged
+    from rotorear.classify.jobs import Predictions
 
 _EPOCHS = 16
 _RUN_KEYS = ("skip_bad", "device", "gpu", "n_workers")
@@ -64,10 +64,10 @@ def _evaluate(parser: ArgumentParser) -> None:
         classifier = Classifier.load(arguments.model, choose_device(settings))
         labelled = data.read_labelled(arguments.data, arguments.split)
         prepare_file(plot := arguments.plot or arguments.model.with_suffix(".precision-recall.png"))
-        judged = jobs.evaluate(classifier, labelled, settings, meter, arguments.fast)
+        predictions = jobs.evaluate(classifier, labelled, settings, meter, arguments.fast)
         if arguments.fast:  # it has heard only some of the clips
-            del judged.members["cnn"]
-        _print_figures(judged, arguments.threshold, plot)
+            del predictions.members["cnn"]
+        _print_figures(predictions, arguments.threshold, plot)
         print("".join(map(str, meter.readings)) or "Energy needs `pip install codecarbon`.")
 
     _add_data(parser, "test")
@@ -92,8 +92,10 @@ def _cross_validate(parser: ArgumentParser) -> None:
         if arguments.plot:
             prepare_file(arguments.plot)
         folds = arguments.folds if arguments.group_column else None
-        judged = jobs.cross_validate(labelled, arguments.positive, settings, arguments.trees, folds)
-        _print_figures(judged, arguments.threshold, arguments.plot)
+        predictions = jobs.cross_validate(
+            labelled, arguments.positive, settings, arguments.trees, folds
+        )
+        _print_figures(predictions, arguments.threshold, arguments.plot)
 
     _add_data(parser, "train")
     by = parser.add_mutually_exclusive_group(required=True)
@@ -198,20 +200,18 @@ def _add_fast(parser: ArgumentParser) -> None:
     )
 
 
-def _print_figures(judged: Judged, threshold: float, plot: Path | None) -> None:
+def _print_figures(predictions: Predictions, threshold: float, plot: Path | None) -> None:
     from rotorear.classify.evaluation import figures, plot_precision_recall
     from rotorear.cli.printing import print_table
     from rotorear.metrics import percent
 
-    truth = judged.truth
-    table = {name: figures(truth, found, threshold) for name, found in judged.members.items()}
-    print(
-        f"{len(truth)} clips, {truth.sum()} of them {judged.classes[1]!r}; threshold {threshold:g}."
-    )
+    truth, positive = predictions.truth, predictions.classes[1]
+    table = {name: figures(truth, found, threshold) for name, found in predictions.members.items()}
+    print(f"{len(truth)} clips, {truth.sum()} of them {positive!r}; threshold {threshold:g}.")
     rows = [[name, *map(percent, own.values())] for name, own in table.items()]
     print_table([["%", *table["both"]], *rows])
     if truth.all() or not truth.any():
         print("With clips of one class only, the other figures and the plot are undefined.")
     elif plot:
-        plot_precision_recall(plot, truth, judged.members, threshold)
+        plot_precision_recall(plot, truth, predictions.members, threshold)
         print(f"Wrote {plot}.")

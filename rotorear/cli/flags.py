@@ -20,6 +20,13 @@ def add_commands(
         define(choices.add_parser(name, help=define.__doc__, description=define.__doc__))
 
 
+def assignment(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise argparse.ArgumentTypeError("must be KEY=VALUE")
+    return key.strip().replace("-", "_"), value
+
+
 def add_settings(
     parser: argparse.ArgumentParser, keys: Iterable[str] = KEY_TYPES, **defaults: object
 ) -> None:
@@ -33,6 +40,14 @@ def add_settings(
             text = f"{text.rpartition(' [')[0]} [{defaults[key]}]"
         if key == "detector":
             text = f"{', '.join(REGISTRY)}: {text}"
+            group.add_argument(
+                "--param",
+                dest="params",
+                metavar="KEY=VALUE",
+                type=assignment,
+                action="append",
+                help="one of the detector's own parameters, such as blocks=4",
+            )
         if KEY_TYPES[key] is bool:
             group.add_argument(flag, action="store_true", default=argparse.SUPPRESS, help=text)
         else:
@@ -42,4 +57,5 @@ def add_settings(
 
 def settings_from(arguments: argparse.Namespace) -> Settings:
     given = {key: value for key, value in vars(arguments).items() if key in KEY_TYPES}
-    return load_settings(arguments.config, arguments.own_defaults, **given)
+    params = dict(vars(arguments).get("params") or ())
+    return load_settings(arguments.config, arguments.own_defaults, **given, params=params)

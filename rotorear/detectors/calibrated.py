@@ -1,17 +1,19 @@
 """What spectral, embedding and ensemble share: statistics that are calibrated by condition."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from rotorear.clips import Clips, Condition
-from rotorear.config import Settings
 from rotorear.detectors.base import Detector
+from rotorear.detectors.config import DetectorConfig, MelConfig
 from rotorear.errors import RotorearError
-from rotorear.lines import LineSpectra
+from rotorear.lines import LineConfig, LineSpectra
 from rotorear.training import Checkpoints
 
 MIN_WINDOWS = 4
@@ -52,6 +54,22 @@ def whiteners(covariances: Tensor) -> Tensor:
     return inverse.mT.contiguous()
 
 
+@dataclass(frozen=True, kw_only=True)
+class CalibratedConfig(DetectorConfig, LineConfig):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(0.001, 0.1, "band_step")
+        self.require(10, self.highest_hz * min(1, self.sr / 16000) / 2, "lowest_hz")
+        self.require(10, 10**5, "knee_hz")
+        self.require(100, 0.44 * max(self.sr, 16000), "highest_hz")
+        self.require(0.004, 0.9 * self.window_seconds, "fine_seconds", "coarse_seconds")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _AnyFrontEnd(CalibratedConfig, MelConfig):
+    """For a subclass that has no config of its own."""
+
+
 class CalibratedDetector(Detector):
     """Scores a window by the mean of several statistics of its line spectra.
 
@@ -59,11 +77,26 @@ class CalibratedDetector(Detector):
     window's drone and direction. Those two numbers are all the calibration and weighting there is.
     """
 
-    def __init__(self, settings: Settings, device: torch.device) -> None:
+    settings: CalibratedConfig
+    centres: Tensor  # (group, statistic); a condition's place in `trained_conditions` is its group
+    spreads: Tensor
+
+    def __init__(self, settings: CalibratedConfig, device: torch.device) -> None:
         super().__init__(settings, device)
-        self.lines = LineSpectra(settings.sr).to(device)
-        self.conditions: list[Condition] = []  # a condition's place in this list is its group
-        self.tensors: dict[str, Tensor] = {}  # all that is fitted
+        self.lines = LineSpectra(settings.sr, settings).to(device)
+
+    @classmethod
+    def config_class(cls) -> type[DetectorConfig]:
+        return _AnyFrontEnd if (own := super().config_class()) is CalibratedConfig else own
+
+    @property
+    def tensors(self) -> dict[str, Any]:
+        """The detector's own buffers: all that it has fitted, apart from networks."""
+        return self._buffers
+
+    @tensors.setter
+    def tensors(self, fitted: dict[str, Any]) -> None:
+        self._buffers = dict(fitted)
 
     @abstractmethod
     def fit_statistics(
@@ -82,24 +115,25 @@ class CalibratedDetector(Detector):
         spectra: Tensor = self.lines(audio)
         return spectra
 
-    def learn(self, clips: Clips, checkpoints: Checkpoints | None) -> None:
-        self.learn_spectra(self.rows_of(clips), clips.conditions, checkpoints)
+    @cached_property
+    def front_end_key(self) -> Hashable:
+        own = type(self).front_end is not CalibratedDetector.front_end
+        return super().front_end_key if own else self.lines.key
 
-    def learn_spectra(
-        self, spectra: Tensor, conditions: Sequence[Condition], checkpoints: Checkpoints | None
-    ) -> None:
-        """`learn`, for a caller that already has the windows' line spectra."""
-        if len(conditions) < MIN_WINDOWS:
+    def learn(self, clips: Clips, checkpoints: Checkpoints | None) -> None:
+        if len(conditions := clips.conditions) < MIN_WINDOWS:
             raise RotorearError(
                 f"{self.settings.detector} needs at least {MIN_WINDOWS} clips to train."
             )
-        self.conditions = sorted(set(conditions))
-        group_of = {condition: group for group, condition in enumerate(self.conditions)}
-        groups = torch.tensor(
-            [group_of[condition] for condition in conditions], device=spectra.device
+        spectra, group_of = (
+            self.rows_of(clips),
+            {c: n for n, c in enumerate(self.trained_conditions)},
         )
+        groups = torch.tensor([group_of[c] for c in conditions], device=spectra.device)
         self.fit_statistics(spectra, groups, checkpoints)
-        centres, spreads = means_and_spreads(self.map_groups(self.statistics, spectra, groups))
+        centres, spreads = means_and_spreads(
+            self.eval().map_groups(self.statistics, spectra, groups)
+        )
         self.tensors |= {"centres": centres, "spreads": spreads}
 
     @torch.no_grad()
@@ -117,34 +151,30 @@ class CalibratedDetector(Detector):
         for condition in dict.fromkeys(conditions):
             rows = [row for row, other in enumerate(conditions) if other == condition]
             for group in self._groups_for(condition):
-                deviations = self.statistics(spectra[rows], group) - self.tensors["centres"][group]
-                score = (deviations / self.tensors["spreads"][group]).mean(1)
-                scores[rows] = torch.minimum(scores[rows], score)
+                scores[rows] = torch.minimum(scores[rows], self.score_group(spectra[rows], group))
         return scores
 
-    def state(self) -> dict[str, Any]:
-        return {
-            "conditions": [list(condition) for condition in self.conditions],
-            "tensors": {key: tensor.cpu() for key, tensor in self.tensors.items()},
-        }
+    def score_group(self, spectra: Tensor, group: int) -> Tensor:
+        return ((self.statistics(spectra, group) - self.centres[group]) / self.spreads[group]).mean(
+            1
+        )
 
-    def restore(self, state: dict[str, Any]) -> None:
-        self.conditions = [Condition(*condition) for condition in state["conditions"]]
-        self.adopt({key: tensor.to(self.device) for key, tensor in state["tensors"].items()})
-
-    def adopt(self, tensors: dict[str, Tensor]) -> None:
-        """Take over what an earlier `fit_statistics` found."""
-        self.tensors = tensors
+    def forward(self, audio: Tensor, condition: Condition | None = None) -> Tensor:
+        spectra, groups = (
+            self.front_end(audio),
+            self._groups_for(condition or self.trained_conditions[0]),
+        )
+        return torch.stack([self.score_group(spectra, group) for group in groups]).amin(0)
 
     def _groups_for(self, condition: Condition) -> list[int]:
         """A known condition's group. An unseen direction is held to its drone's nearest one."""
-        if condition in self.conditions:
-            return [self.conditions.index(condition)]
+        if condition in self.trained_conditions:
+            return [self.trained_conditions.index(condition)]
         if groups := [
-            g for g, known in enumerate(self.conditions) if known.drone == condition.drone
+            g for g, known in enumerate(self.trained_conditions) if known.drone == condition.drone
         ]:
             return groups
-        drones = ", ".join(sorted({repr(known.drone) for known in self.conditions}))
+        drones = ", ".join(sorted({repr(known.drone) for known in self.trained_conditions}))
         raise RotorearError(
             f"The model has never heard drone {condition.drone!r}, only {drones}. Train it with "
             "healthy clips of that drone."

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rotorear.detectors.calibrated import (
+    CalibratedConfig,
     CalibratedDetector,
     means_and_covariances,
     whiteners,
@@ -15,19 +16,23 @@ from rotorear.lines import VIEWS, smoother
 from rotorear.training import Checkpoints, train
 
 _STEPS_PER_EPOCH = 20  # whatever the number of clips
-_WIDTH = 32
-_DIMENSIONS = 96
-_RIDGE = 1.0
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """How training examples are made. benchmarks/ablation.py leaves out one part at a time."""
-
+@dataclass(frozen=True, kw_only=True)
+class EmbeddingConfig(CalibratedConfig):
+    width: int = 32  # channels of the first two layers; the last two have twice as many
+    dimensions: int = 96
+    ridge: float = 1.0  # times the mean variance, on the diagonal of the embeddings' covariance
     speed_steps: tuple[int, ...] = (0, 0, 0, -1, 1, -2, 2, -3, 3)  # drawn evenly; each is a class
     speed_step: float = 0.03
     jitter: float = 0.006  # of speed, within a class: no two flights are trimmed alike
     label_smoothing: float = 0.4
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(1, 4096, "width", "dimensions")
+        self.require(0, 1000, "ridge")
+        self.require(0, 1, "speed_step", "jitter", "label_smoothing")
 
 
 class _Halving(nn.Conv1d):
@@ -46,16 +51,16 @@ class Encoder(nn.Module):
 
     blur: Tensor
 
-    def __init__(self, bands: int) -> None:
+    def __init__(self, bands: int, narrow: int, dimensions: int) -> None:
         super().__init__()
         self.register_buffer("blur", smoother(bands, 16), persistent=False)
         layers: list[nn.Module] = []
         channels = VIEWS + 1
-        for width, kernel in ((_WIDTH, 7), (_WIDTH, 5), (2 * _WIDTH, 5), (2 * _WIDTH, 3)):
+        for width, kernel in ((narrow, 7), (narrow, 5), (2 * narrow, 5), (2 * narrow, 3)):
             layers += [_Halving(channels, width, kernel), nn.BatchNorm2d(width), nn.ReLU(True)]
             channels, bands = width, (bands + 1) // 2
-        project = nn.Linear(channels * bands, _DIMENSIONS, bias=False)
-        self.layers = nn.Sequential(*layers, nn.Flatten(), project, nn.BatchNorm1d(_DIMENSIONS))
+        project = nn.Linear(channels * bands, dimensions, bias=False)
+        self.layers = nn.Sequential(*layers, nn.Flatten(), project, nn.BatchNorm1d(dimensions))
 
     def forward(self, spectra: Tensor) -> Tensor:
         envelope = spectra @ self.blur
@@ -75,40 +80,34 @@ class EmbeddingDetector(CalibratedDetector):
     deviations of those clips.
     """
 
-    recipe = Recipe()
+    settings: EmbeddingConfig
     encoder: Encoder
+
+    def build_networks(self) -> None:
+        self.encoder = Encoder(len(self.lines.hertz), self.settings.width, self.settings.dimensions)
 
     def fit_statistics(
         self, spectra: Tensor, groups: Tensor, checkpoints: Checkpoints | None
     ) -> None:
-        self.encoder = Encoder(len(self.lines.hertz)).to(self.device)
         self._train(spectra, groups, checkpoints)
-        embeddings = self.map_groups(lambda batch, _: self._embed(batch), spectra, groups)
-        means, covariances = means_and_covariances(embeddings, _RIDGE)
-        weights = {f"encoder.{key}": tensor for key, tensor in self.encoder.state_dict().items()}
-        self.tensors = {"means": means, "whiteners": whiteners(covariances), **weights}
+        embeddings = self.map_groups(lambda batch, _: self.embed_windows(batch), spectra, groups)
+        means, covariances = means_and_covariances(embeddings, self.settings.ridge)
+        self.tensors = {"means": means, "whiteners": whiteners(covariances)}
 
     def statistics(self, spectra: Tensor, group: int) -> Tensor:
-        offsets = self._embed(spectra) - self.tensors["means"][group]
+        offsets = self.embed_windows(spectra) - self.tensors["means"][group]
         distances: Tensor = (offsets @ self.tensors["whiteners"][group]).norm(dim=1, keepdim=True)
         return distances
 
-    def adopt(self, tensors: dict[str, Tensor]) -> None:
-        super().adopt(tensors)
-        self.encoder = Encoder(len(self.lines.hertz)).to(self.device).eval()
-        self.encoder.load_state_dict(
-            {key: tensors[f"encoder.{key}"] for key in self.encoder.state_dict()}
-        )
-
-    def _embed(self, spectra: Tensor) -> Tensor:
-        return F.normalize(self.encoder(self.lines.at_speed(spectra)))
+    def embed_windows(self, windows: Tensor) -> Tensor:
+        return F.normalize(self.encoder(self.lines.at_speed(windows)))
 
     def _train(self, spectra: Tensor, groups: Tensor, checkpoints: Checkpoints | None) -> None:
-        recipe, device = self.recipe, self.device
+        recipe, device = self.settings, self.device
         steps = torch.tensor(recipe.speed_steps, device=device)
         speeds, speed_class = steps.unique(return_inverse=True)
         classes = (int(groups.max()) + 1) * len(speeds)
-        head = nn.Sequential(nn.ReLU(), nn.Linear(_DIMENSIONS, classes)).to(device)
+        head = nn.Sequential(nn.ReLU(), nn.Linear(recipe.dimensions, classes)).to(device)
 
         def loss(batch: Tensor, group: Tensor) -> Tensor:
             n = len(batch)

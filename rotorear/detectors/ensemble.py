@@ -1,15 +1,25 @@
 """Our best detector."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
-from rotorear.config import Settings
 from rotorear.detectors.calibrated import CalibratedDetector
-from rotorear.detectors.embedding import EmbeddingDetector
-from rotorear.detectors.spectral import SpectralDetector
+from rotorear.detectors.embedding import EmbeddingConfig, EmbeddingDetector
+from rotorear.detectors.spectral import SpectralConfig, SpectralDetector
+from rotorear.runtime.randomness import seeded
 from rotorear.training import Checkpoints
 
-_NETWORKS = 4
+
+@dataclass(frozen=True, kw_only=True)
+class EnsembleConfig(EmbeddingConfig, SpectralConfig):
+    networks: int = 4
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(1, 100, "networks")
 
 
 class EnsembleDetector(CalibratedDetector):
@@ -20,6 +30,9 @@ class EnsembleDetector(CalibratedDetector):
     weight is fitted to anything but those clips.
     """
 
+    settings: EnsembleConfig
+    members: Any  # a ModuleList of detectors
+
     @classmethod
     def method(cls) -> str:
         return (
@@ -27,33 +40,29 @@ class EnsembleDetector(CalibratedDetector):
             f"\n\n**The spectral detector.** {SpectralDetector.method()}"
         )
 
-    def __init__(self, settings: Settings, device: torch.device) -> None:
-        super().__init__(settings, device)
-        self.members: dict[str, CalibratedDetector] = {
-            f"embedding{n}": EmbeddingDetector(settings, device) for n in range(1, _NETWORKS + 1)
-        }
-        self.members["spectral"] = SpectralDetector(settings, device)
+    def build_networks(self) -> None:
+        kinds = [EmbeddingDetector] * self.settings.networks + [SpectralDetector]
+        self.members = nn.ModuleList(kind(self.settings, self.device) for kind in kinds)
+        self.seeds = torch.randint(2**62, (len(kinds),)).tolist()
+        for member in self.members:
+            member.build_networks()
 
     def fit_statistics(
         self, spectra: Tensor, groups: Tensor, checkpoints: Checkpoints | None
     ) -> None:
-        self.tensors = {}
-        seeds = torch.randint(2**62, (len(self.members),)).tolist()
-        for seed, (name, member) in zip(seeds, self.members.items(), strict=True):
-            torch.manual_seed(seed)
-            member.fit_statistics(spectra, groups, checkpoints.part(name) if checkpoints else None)
-            self.tensors |= {f"{name}/{key}": tensor for key, tensor in member.tensors.items()}
-        histories = [member.history for member in self.members.values() if member.history]
+        for number, (seed, member) in enumerate(zip(self.seeds, self.members, strict=True), 1):
+            with seeded(seed, self.device):
+                member.build_networks()  # from its own seed, even if others were resumed
+                own = checkpoints and checkpoints.part(f"embedding{number}")
+                member.to(self.device).fit_statistics(spectra, groups, own)
+        histories = [member.history for member in self.members if member.history]
         self.history = torch.tensor(histories).mean(0).tolist()
 
     def statistics(self, spectra: Tensor, group: int) -> Tensor:
-        return torch.cat([member.statistics(spectra, group) for member in self.members.values()], 1)
+        return torch.cat([member.statistics(spectra, group) for member in self.members], 1)
+
+    def embed_windows(self, windows: Tensor) -> Tensor:
+        return torch.cat([member.embed_windows(windows) for member in self.members[:-1]], 1)
 
     def networks(self) -> list[nn.Module]:
-        return [network for member in self.members.values() for network in member.networks()]
-
-    def adopt(self, tensors: dict[str, Tensor]) -> None:
-        super().adopt(tensors)
-        for name, member in self.members.items():
-            own = {key: tensor for key, tensor in tensors.items() if key.startswith(f"{name}/")}
-            member.adopt({key.partition("/")[2]: tensor for key, tensor in own.items()})
+        return [network for member in self.members for network in member.networks()]

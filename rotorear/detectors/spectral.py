@@ -1,12 +1,14 @@
 """A detector with no network."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from rotorear.detectors.calibrated import (
+    CalibratedConfig,
     CalibratedDetector,
     means_and_covariances,
     means_and_spreads,
@@ -16,13 +18,21 @@ from rotorear.detectors.calibrated import (
 from rotorear.lines import COARSE, FINE, smoother
 from rotorear.training import Checkpoints
 
-_RIDGE = 2.0
 _SPEED_CHANGES = (-0.08, -0.06, -0.04, -0.02, 0.02, 0.04, 0.06, 0.08)
 _LINE_WIDTH = 4  # bands that move together when one rotor changes speed
 _SHAFT_RANGE = 0.15  # around half the strongest line: where a rotor's shaft speed is sought
 _ODD_ORDERS = (1, 3, 5, 7, 9, 11, 13)
 _BLADE_PASS_BELOW_HZ = 1000
-_MAX_DEVIATION = 4.0  # one loud line of the background must not pass for a whole comb
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpectralConfig(CalibratedConfig):
+    line_ridge: float = 2.0  # times the mean variance, on the diagonal of the lines' covariance
+    max_deviation: float = 4.0  # one loud line of the background must not pass for a whole comb
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(0.001, 1000, "line_ridge", "max_deviation")
 
 
 class SpectralDetector(CalibratedDetector):
@@ -34,6 +44,8 @@ class SpectralDetector(CalibratedDetector):
     strongest comb of odd shaft orders, which an unbalanced propeller adds. The score is their
     mean, each in standard deviations of the training clips.
     """
+
+    settings: SpectralConfig
 
     def fit_statistics(
         self, spectra: Tensor, groups: Tensor, checkpoints: Checkpoints | None
@@ -50,7 +62,7 @@ class SpectralDetector(CalibratedDetector):
         patterns, projections = [], []
         for number, view in enumerate((FINE, COARSE)):
             lines = [part[:, number] for part in prominences]
-            means, covariances = means_and_covariances(lines, _RIDGE)
+            means, covariances = means_and_covariances(lines, self.settings.line_ridge)
             patterns.append(means)
             projections.append(_towards(changes[:, :, view], whiteners(covariances)))
         floors, spreads = means_and_spreads(by_group(self.lines.above_floor))
@@ -71,11 +83,13 @@ class SpectralDetector(CalibratedDetector):
         projected = torch.einsum("nvb,vbk->nvk", lines, fitted["projections"])
         directions = F.normalize(projected.flatten(1))
         angle = (directions[1:] - directions[0]).norm(dim=1)
-        deviations = (self.lines.above_floor(spectra) - fitted["line_means"]) / fitted[
-            "line_spreads"
-        ]
-        imbalance = (deviations.clamp(-_MAX_DEVIATION, _MAX_DEVIATION) @ fitted["combs"]).amax(1)
+        excess = self.lines.above_floor(spectra) - fitted["line_means"]
+        most = self.settings.max_deviation
+        imbalance = ((excess / fitted["line_spreads"]).clamp(-most, most) @ fitted["combs"]).amax(1)
         return torch.stack([angle, imbalance], dim=1)
+
+    def embed_windows(self, windows: Tensor) -> Tensor:
+        return self.lines.prominence(self.lines.at_speed(windows)[:, [FINE, COARSE]]).flatten(1)
 
     def _combs(self, healthy: Tensor) -> Tensor:
         """(band, candidate): sums the odd orders of each shaft speed of a two-bladed rotor."""

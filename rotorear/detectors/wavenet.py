@@ -1,18 +1,33 @@
 """The official baseline: a clip is as anomalous as its log-mel frames are hard to predict."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Hashable, Sequence
+from dataclasses import field, make_dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from rotorear.clips import Clips, Condition
-from rotorear.config import FEATURE_KEYS, Settings
+from rotorear.config import FEATURE_KEYS, KEY_TYPES
 from rotorear.detectors.base import Detector
+from rotorear.detectors.config import DetectorConfig, MelConfig
 from rotorear.errors import RotorearError
 from rotorear.features import LogMel
 from rotorear.model import WaveNet
 from rotorear.training import Checkpoints, train
+
+# The network's own keywords are the detector's parameters, so model.py alone says what they are.
+_KEYWORDS = {
+    name: keyword.default
+    for name, keyword in inspect.signature(WaveNet).parameters.items()
+    if isinstance(keyword.default, bool | int | float | str) and name not in {*KEY_TYPES, "frames"}
+}
+_FIELDS = [(name, type(default), field(default=default)) for name, default in _KEYWORDS.items()]
+WaveNetConfig = make_dataclass(
+    "WaveNetConfig", _FIELDS, bases=(MelConfig,), frozen=True, kw_only=True
+)
 
 
 class WaveNetDetector(Detector):
@@ -22,23 +37,32 @@ class WaveNetDetector(Detector):
     That same error, in dB², is a clip's score.
     """
 
+    settings: MelConfig
     network: WaveNet
 
-    def __init__(self, settings: Settings, device: torch.device) -> None:
+    def __init__(self, settings: MelConfig, device: torch.device) -> None:
         super().__init__(settings, device)
         if not settings.win_length <= settings.n_fft <= settings.window:
             raise RotorearError(
                 f"n_fft ({settings.n_fft}) must lie between win_length ({settings.win_length}) "
                 f"and a clip's {settings.window} samples."
             )
-        self.log_mel = LogMel(**{key: getattr(settings, key) for key in FEATURE_KEYS}).to(device)
+        self.log_mel = LogMel(**{key: getattr(settings, key) for key in FEATURE_KEYS})
+        settings.require(1, 64, *_KEYWORDS.keys() & {"blocks", "widen", "kernel"})
+
+    @classmethod
+    def config_class(cls) -> type[DetectorConfig]:
+        return WaveNetConfig if (own := super().config_class()) is MelConfig else own
 
     def front_end(self, audio: Tensor) -> Tensor:
         log_mel: Tensor = self.log_mel(audio)
         return log_mel
 
+    @cached_property
+    def front_end_key(self) -> Hashable:
+        return type(self).front_end, *(getattr(self.settings, key) for key in FEATURE_KEYS)
+
     def learn(self, clips: Clips, checkpoints: Checkpoints | None) -> None:
-        self.network = self._build().to(self.device)
         features = self.rows_of(clips)
         self.history = train(
             self.network,
@@ -55,20 +79,25 @@ class WaveNetDetector(Detector):
         return {key: tensor.cpu() for key, tensor in self.network.state_dict().items()}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.network = self._build()
+        own = self.network.state_dict()
+        if own.keys() != state.keys() and len(own) == len(state):  # layers were renamed
+            state = dict(zip(own, state.values(), strict=True))
         self.network.load_state_dict(state)
-        self.network.to(self.device).eval()
 
-    def _build(self) -> WaveNet:
+    def probe_response(self, audio: Tensor) -> Tensor:
+        prediction: Tensor = self.network(self.front_end(audio))
+        return prediction[:, -4:]
+
+    def build_networks(self) -> None:
         settings = self.settings
         frames = 1 + (settings.window - settings.n_fft % 2) // settings.hop_length
-        network = WaveNet(settings.n_mels, frames)
+        keywords: dict[str, Any] = {name: getattr(settings, name) for name in _KEYWORDS}
+        self.network = network = WaveNet(settings.n_mels, frames, **keywords)
         if frames <= network.receptive_field:
             raise RotorearError(
                 f"hop_length {settings.hop_length} leaves {frames} frames in a clip, and the "
                 f"network needs more than {network.receptive_field}. Choose a shorter hop."
             )
-        return network
 
     def _errors(self, log_mel: Tensor) -> Tensor:
         """Each clip's mean squared prediction error, in dB²."""

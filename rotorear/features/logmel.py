@@ -1,7 +1,8 @@
 """Spectral features of batches of audio."""
 
-import torchaudio
 from torch import Tensor, nn
+
+from rotorear.runtime.installation import import_torchaudio
 
 
 class LogMel(nn.Module):
@@ -11,10 +12,11 @@ class LogMel(nn.Module):
         self, *, sr: int, n_fft: int, win_length: int, hop_length: int, n_mels: int, power: float
     ) -> None:
         super().__init__()
-        self.mel = torchaudio.transforms.MelSpectrogram(
+        transforms = import_torchaudio().transforms
+        self.mel = transforms.MelSpectrogram(
             sr, n_fft, win_length, hop_length, n_mels=n_mels, power=power
         )
-        self.to_db = torchaudio.transforms.AmplitudeToDB()
+        self.to_db = transforms.AmplitudeToDB()
 
     def forward(self, audio: Tensor) -> Tensor:
         log_mel: Tensor = self.to_db(self.mel(audio))

@@ -1,6 +1,7 @@
 """Rotor lines: time-pooled spectra on an axis fine enough to tell the rotors apart."""
 
 import math
+from dataclasses import dataclass, fields
 
 import torch
 from torch import Tensor, nn
@@ -11,24 +12,19 @@ from rotorear.features.filterbank import Filterbank, power_of
 FINE, COARSE, LOUD = range(3)  # the views of a window that `LineSpectra` gives
 VIEWS = 3
 
-# Bands lie 4.2 Hz apart up to the knee, and 1.2% apart above it.
-_KNEE_HZ = 350.0
-_STEP = 0.012
-_LOWEST_HZ, _HIGHEST_HZ = 55.0, 7000.0
 _MARGIN = 1.12  # spectra are stored this far past both ends, for playing them faster or slower
-_FINE_SECONDS, _COARSE_SECONDS = 0.256, 0.064
 
 
-def _position(hertz: Tensor) -> Tensor:
-    """Where a frequency lies on the axis, in bands."""
-    ratio = hertz / _KNEE_HZ
-    return torch.where(ratio < 1, ratio, 1 + ratio.clamp(min=1).log()) / _STEP
+@dataclass(frozen=True, kw_only=True)
+class LineConfig:
+    """The spectra's resolution. By default bands lie 4.2 Hz apart up to the knee, then 1.2%."""
 
-
-def _axis(low: float, high: float, step: float) -> Tensor:
-    start, stop = _position(torch.tensor([low, high])).tolist()
-    ratio = torch.arange(math.floor(start), stop, step) * _STEP
-    return _KNEE_HZ * torch.where(ratio < 1, ratio, (ratio - 1).exp())
+    knee_hz: float = 350.0
+    band_step: float = 0.012
+    lowest_hz: float = 55.0
+    highest_hz: float = 7000.0  # at 16 kHz and above; at lower rates, in proportion
+    fine_seconds: float = 0.256
+    coarse_seconds: float = 0.064
 
 
 def smoother(bands: int, width: float) -> Tensor:
@@ -60,17 +56,19 @@ class LineSpectra(nn.Module):
     _coarse_window: Tensor
     _blur: Tensor
 
-    def __init__(self, rate: int) -> None:
+    def __init__(self, rate: int, config: LineConfig | None = None) -> None:
         super().__init__()
-        highest = min(_HIGHEST_HZ, _HIGHEST_HZ * rate / 16000)
-        stored = _axis(_LOWEST_HZ / _MARGIN, highest * _MARGIN, 0.5)
-        self._origin = round(float(_position(stored[0])))
-        self.register_buffer("hertz", _axis(_LOWEST_HZ, highest, 1), persistent=False)
+        self.config = config = config or LineConfig()
+        self.key = (rate, *(getattr(config, field.name) for field in fields(LineConfig)))
+        highest = config.highest_hz * min(1, rate / 16000)
+        stored = self._axis(config.lowest_hz / _MARGIN, highest * _MARGIN, 0.5)
+        self._origin = round(float(self._position(stored[0])))
+        self.register_buffer("hertz", self._axis(config.lowest_hz, highest, 1), persistent=False)
         self.register_buffer("_blur", smoother(len(self.hertz), 8), persistent=False)
-        for name, seconds in (("fine", _FINE_SECONDS), ("coarse", _COARSE_SECONDS)):
+        for name, seconds in (("fine", config.fine_seconds), ("coarse", config.coarse_seconds)):
             size = 2 * round(seconds * rate / 2)
             bins = torch.fft.rfftfreq(size, 1 / rate)
-            width = (_STEP * stored.clamp(min=_KNEE_HZ)).clamp(min=1.2 / seconds)
+            width = (config.band_step * stored.clamp(min=config.knee_hz)).clamp(min=1.2 / seconds)
             bands = (1 - (bins[:, None] - stored).abs() / width).clamp(min=0)
             self.add_module(f"_{name}_bands", Filterbank(bands / bands.sum(0)))
             window = torch.hann_window(size) / math.sqrt(size)
@@ -89,12 +87,12 @@ class LineSpectra(nn.Module):
 
     def at_speed(self, spectra: Tensor, speed: Tensor | float = 1.0) -> Tensor:
         """The spectra at `hertz`, as if each clip were played `speed` (n, 1) times as fast."""
-        positions = 2 * (_position(self.hertz / speed) - self._origin)
+        positions = 2 * (self._position(self.hertz / speed) - self._origin)
         return sample(spectra, positions.expand(len(spectra), -1))
 
     def band_of(self, hertz: Tensor) -> Tensor:
         """The fractional band numbers of frequencies, in what `at_speed` returns."""
-        return _position(hertz) - _position(self.hertz[0])
+        return self._position(hertz) - self._position(self.hertz[0])
 
     def prominence(self, spectra: Tensor) -> Tensor:
         """How far each band of `at_speed` spectra stands above or below its surroundings."""
@@ -110,6 +108,16 @@ class LineSpectra(nn.Module):
         for _ in range(3):
             floor = torch.minimum(spectra, floor + 0.2) @ self._blur
         return spectra - floor
+
+    def _position(self, hertz: Tensor) -> Tensor:
+        """Where a frequency lies on the axis, in bands."""
+        ratio = hertz / self.config.knee_hz
+        return torch.where(ratio < 1, ratio, 1 + ratio.clamp(min=1).log()) / self.config.band_step
+
+    def _axis(self, low: float, high: float, step: float) -> Tensor:
+        start, stop = self._position(torch.tensor([low, high])).tolist()
+        ratio = torch.arange(math.floor(start), stop, step) * self.config.band_step
+        return self.config.knee_hz * torch.where(ratio < 1, ratio, (ratio - 1).exp())
 
     @staticmethod
     def _power(audio: Tensor, window: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from rotorear.audio import Source
 from rotorear.errors import UnusableAudioError
 from rotorear.lines import LineSpectra, sample
 from rotorear.lines.bands import Profile
-from rotorear.monitor.listening import LASTING, LEVEL, MAINS, Measures
+from rotorear.monitor.listening import Measures
 
 Mask = NDArray[np.bool_]
 
@@ -45,7 +45,7 @@ class RotorSound:
         strong = strength >= np.percentile(strength, 90) / 2
         by_recording = np.split(strong, np.cumsum([len(own) for own in measures])[:-1])
         strong &= np.concatenate(list(map(_is_loud, measures, by_recording)))
-        hums = np.median(np.concatenate(measures)[strong, MAINS]) > _HUM_SHARE / 2
+        hums = np.median(np.concatenate(measures)["mains"][strong]) > _HUM_SHARE / 2
         pattern = np.concatenate(patterns)[strong].mean(0)
         return cls(float(np.median(strength[strong])), bool(hums), pattern.tolist())
 
@@ -59,14 +59,14 @@ class RotorSound:
 
 def line_strength(measures: Measures) -> NDArray[np.float32]:
     """The strength of the lines that each window shares with either neighbour."""
-    links = measures[1:, LASTING]  # the first window has only been compared with itself
+    links = measures["lasting"][1:]  # the first window has only been compared with itself
     return (
-        np.maximum(np.append(0, links), np.append(links, 0)) if len(links) else measures[:, LASTING]
+        np.maximum(np.append(0, links), np.append(links, 0)) if len(links) else measures["lasting"]
     )
 
 
 def _is_loud(measures: Measures, in_flight: Mask) -> Mask:
-    levels = measures[:, LEVEL]
+    levels = measures["level"]
     flying_level = np.percentile(levels[in_flight], 75) if in_flight.any() else np.inf
     return np.asarray(levels > flying_level - _QUIET_DB)
 
@@ -77,7 +77,7 @@ def runs_of(mask: Mask) -> list[tuple[int, int]]:
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
-def flying(
+def steady_flight(
     source: Source,
     measures: Measures,
     similarity: NDArray[np.float32],
@@ -89,7 +89,7 @@ def flying(
     lines_needed = np.interp(similarity, _SIMILARITIES, _STRENGTH_NEEDED) * sound.strength
     running = strength >= np.maximum(lines_needed, _FAINTEST_LINES_DB)
     familiar = similarity >= _FAMILIAR
-    running &= familiar | sound.hums | (measures[:, MAINS] < _HUM_SHARE)
+    running &= familiar | sound.hums | (measures["mains"] < _HUM_SHARE)
     if running.any():
         clearest = min(_CLEAR * sound.strength, strength[running].max())
         running &= familiar | _is_loud(measures, running & (strength >= clearest))

@@ -19,12 +19,13 @@ from rotorear.lines.bands import Profile, profiles
 from rotorear.runtime.device import batch_size
 from rotorear.runtime.progress import progress
 
-# The columns of a recording's measures, which have one row a window.
-LEVEL = 0  # in dB
-LASTING = 1  # the strength, in dB, of the lines that it shares with the window before
-MAINS = 2  # the share of its power that is mains hum
-MEASURES = 3
-Measures = NDArray[np.float32]
+# A record for each window.
+MEASURES = [
+    ("level", "f4"),  # in dB
+    ("lasting", "f4"),  # the strength, in dB, of the lines that it shares with the window before
+    ("mains", "f4"),  # the share of its power that is mains hum
+]
+Measures = NDArray[np.void]
 
 _LEVEL = 0.05  # every window is brought to this, so that no detector can go by loudness
 _ROTOR_LINES_BELOW_HZ = 3500  # higher up are insects, and the edges of codecs' filters
@@ -35,7 +36,7 @@ _RAIL = 0.0005  # a sample this near either extreme, as a share of their distanc
 
 
 @dataclass(frozen=True)
-class Heard:
+class WindowBatch:
     """A batch of windows."""
 
     audio: Tensor  # (n, samples), at one level
@@ -54,7 +55,7 @@ class Listener:
         self.clipped = array("f")  # each window's share of samples at the rails
         self._previous: Tensor | None = None
 
-    def __iter__(self) -> Iterator[Heard]:
+    def __iter__(self) -> Iterator[WindowBatch]:
         device = self.lines.hertz.device
         windows = read_windows(self.source, self.rate, WINDOW_SECONDS * self.rate, self._blocks())
         with progress(str(self.source), None, "s") as bar:
@@ -81,7 +82,7 @@ class Listener:
             yield block, rate
 
     @torch.no_grad()
-    def _measure(self, audio: Tensor) -> Heard:
+    def _measure(self, audio: Tensor) -> WindowBatch:
         audio = audio - audio.mean(1, keepdim=True)
         loudness = audio.square().mean(1, keepdim=True).sqrt() + 1e-9
         audio = audio * (_LEVEL / loudness)
@@ -97,8 +98,12 @@ class Listener:
         lasting = lasting * (F.cosine_similarity(pattern, before) > _STEADY)
         measures = torch.stack([20 * loudness[:, 0].log10(), lasting, _mains_share(audio)], dim=1)
         unit_pattern = F.normalize(pattern).cpu().numpy()
-        return Heard(
-            audio, spectra, measures.cpu().numpy(), unit_pattern, profiles(self.lines, spectra)
+        return WindowBatch(
+            audio,
+            spectra,
+            measures.cpu().numpy().view(MEASURES)[:, 0],
+            unit_pattern,
+            profiles(self.lines, spectra),
         )
 
 

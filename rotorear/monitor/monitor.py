@@ -8,25 +8,26 @@ from typing import Literal
 
 import numpy as np
 import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
 from rotorear.audio import Source
 from rotorear.clips import Condition
 from rotorear.config import WINDOW_SECONDS, Settings
 from rotorear.detectors.base import Detector
-from rotorear.detectors.calibrated import CalibratedDetector
 from rotorear.detectors.saving import restore_model, save_model
 from rotorear.errors import RotorearError, UnusableAudioError
 from rotorear.lines import LineSpectra
-from rotorear.lines.bands import Band, HealthyProfile
-from rotorear.monitor.flight import RotorSound, flying, runs_of
-from rotorear.monitor.listening import MEASURES, Heard, Listener
-from rotorear.monitor.overview import Overview
+from rotorear.lines.bands import Band, HealthyProfile, Profile
+from rotorear.monitor.flight import RotorSound, runs_of, steady_flight
+from rotorear.monitor.listening import MEASURES, Listener, WindowBatch
 from rotorear.monitor.threshold import Calibration, Scores, timeline
+from rotorear.monitor.timebins import TimeBins
 from rotorear.runtime.device import choose_device
+from rotorear.runtime.torchstate import plain_torch
 from rotorear.storage.modelfile import read_model
 
 Verdict = Literal["healthy", "anomalous", "unusable"]
+_RECORD = np.dtype([("score", "f4"), ("similarity", "f4"), ("measures", MEASURES)])
 
 
 @dataclass(frozen=True)
@@ -61,11 +62,14 @@ class Monitor:
     def rate(self) -> int:
         return self.detectors[0].settings.sr
 
-    def scan(self, source: Source | str, observe: Callable[[Heard], None] | None = None) -> Finding:
+    def scan(
+        self, source: Source | str, observe: Callable[[WindowBatch], None] | None = None
+    ) -> Finding:
         """Judge one recording. A bad one is `unusable`, not an error."""
         source = Path(source) if isinstance(source, str | os.PathLike) else source
         try:
-            return self._scan(source, observe)
+            with plain_torch(self.detectors[0].device):
+                return self._scan(source, observe)
         except UnusableAudioError as error:
             return Finding(str(source), "unusable", None, self.calibration.threshold, error.reason)
 
@@ -91,38 +95,58 @@ class Monitor:
             )
         device = choose_device(settings)
         detectors = [
-            restore_model(content | {"state": state}, path, settings, device)
-            for state in (content["state"], *enrolment["other_states"])
+            restore_model(own, path, settings, device)
+            for own in (
+                content,
+                *(content | {"state": s, "response": None} for s in enrolment["other_states"]),
+            )
         ]
         healthy = {
             key: np.array(values, np.float32) for key, values in enrolment["healthy"].items()
         }
-        return cls(
-            detectors,
+        with plain_torch(device):
+            lines = LineSpectra(detectors[0].settings.sr).to(device)
+        calibration, sound = (
             Calibration(**enrolment["calibration"]),
             RotorSound(**enrolment["sound"]),
-            HealthyProfile(**healthy),
-            LineSpectra(detectors[0].settings.sr).to(device),
         )
+        return cls(detectors, calibration, sound, HealthyProfile(**healthy), lines)
 
-    @torch.no_grad()
-    def _scan(self, source: Source, observe: Callable[[Heard], None] | None) -> Finding:
-        threshold, templates = self.calibration.threshold, self.sound.templates(self.lines)
-        listener = Listener(source, self.lines, self.rate)
-        rows = bytearray()  # one buffer: many small arrays would pin the freed audio's memory
-        profiles = Overview(len(templates))
-        for heard in listener:
-            votes = [_score(detector, heard) for detector in self.detectors]
-            scores = torch.stack(votes).mean(0).cpu().numpy()
-            similarity = (heard.pattern @ templates).max(1)
-            rows += np.column_stack([scores, similarity, heard.measures]).astype("f4").tobytes()
-            profiles.add(heard.profile)
+    def _scan(self, source: Source, observe: Callable[[WindowBatch], None] | None) -> Finding:
+        templates, listener = (
+            self.sound.templates(self.lines),
+            Listener(source, self.lines, self.rate),
+        )
+        records = bytearray()  # one buffer: many small arrays would pin the freed audio's memory
+        profiles = TimeBins(len(templates))
+        for batch in listener:
+            records += self._records(batch, templates).tobytes()
+            profiles.add(batch.profile)
             if observe:
-                observe(heard)
-        table = np.frombuffer(rows, np.float32).reshape(-1, 2 + MEASURES)
-        steady = flying(source, table[:, 2:], table[:, 1], listener.clipped, self.sound)
+                observe(batch)
+        return self._judge(listener, np.frombuffer(records, _RECORD), profiles)
+
+    def _records(self, batch: WindowBatch, templates: Profile) -> NDArray[np.void]:
+        first, conditions = self.detectors[0], [Condition()] * len(batch.audio)
+        shared = first.front_end_key == self.lines.key
+        rows = batch.spectra if shared else first.front_end(batch.audio)
+        votes = [detector.score_windows(rows, conditions) for detector in self.detectors]
+        records = np.empty(len(rows), _RECORD)
+        records["score"] = torch.stack(votes).mean(0).cpu().numpy()
+        records["similarity"] = (batch.pattern @ templates).max(1)
+        records["measures"] = batch.measures
+        return records
+
+    def _judge(self, listener: Listener, records: NDArray[np.void], profiles: TimeBins) -> Finding:
+        """The finding on what has been heard so far."""
+        source, threshold = listener.source, self.calibration.threshold
+        steady = steady_flight(
+            source, records["measures"], records["similarity"], listener.clipped, self.sound
+        )
         through_time = np.full(len(steady), np.nan)
-        through_time[steady] = timeline(table[steady, 0].astype(float), self.calibration.spread)
+        through_time[steady] = timeline(
+            records["score"][steady].astype(float), self.calibration.spread
+        )
         if not np.isfinite(score := float(through_time[steady].max())):
             raise UnusableAudioError(source, "gets no finite score")
         over = through_time > threshold
@@ -141,9 +165,3 @@ class Monitor:
             bands=self.healthy.deviations(profiles.mean_at(over), at_least=1) if over.any() else [],
             timeline=through_time,
         )
-
-
-def _score(detector: Detector, heard: Heard) -> Tensor:
-    known = isinstance(detector, CalibratedDetector)  # its front end is most of its work
-    rows = heard.spectra if known else detector.front_end(heard.audio)
-    return detector.score_windows(rows, [Condition()] * len(rows))

@@ -8,10 +8,10 @@ from matplotlib.ticker import FuncFormatter
 
 from rotorear.audio import Source
 from rotorear.config import WINDOW_SECONDS
-from rotorear.monitor.listening import LEVEL, Heard
+from rotorear.monitor.listening import WindowBatch
 from rotorear.monitor.monitor import Finding, Monitor
 from rotorear.monitor.output import clock, when, where
-from rotorear.monitor.overview import Overview
+from rotorear.monitor.timebins import TimeBins
 from rotorear.pages.html import render
 from rotorear.pages.style import FAULTY, HEALTHY, draw_spectrogram, inline, spectrogram, styled
 
@@ -26,14 +26,14 @@ class ScanPage:
     def scan(self, source: Source) -> Finding:
         """Scan a recording, and draw it from the same pass over its audio."""
         hertz, rate = self.monitor.healthy.hertz, self.monitor.rate
-        overview = Overview(len(hertz))
+        overview = TimeBins(len(hertz))
 
-        def observe(heard: Heard) -> None:
+        def observe(heard: WindowBatch) -> None:
             hop = WINDOW_SECONDS * rate // _FRAMES_PER_WINDOW
             levels = spectrogram(heard.audio.cpu().numpy(), rate, hertz, hop)[
                 :, :_FRAMES_PER_WINDOW
             ]
-            overview.add((levels + heard.measures[:, LEVEL, None, None]).reshape(-1, len(hertz)))
+            overview.add((levels + heard.measures["level"][:, None, None]).reshape(-1, len(hertz)))
 
         finding, picture = self.monitor.scan(source, observe), ""
         if finding.score is not None:
@@ -56,7 +56,7 @@ class ScanPage:
             clock=clock,
         )
 
-    def _draw(self, finding: Finding, overview: Overview) -> Figure:
+    def _draw(self, finding: Finding, overview: TimeBins) -> Figure:
         figure = Figure((10.4, 3.1))
         margins = {"left": 0.06, "right": 0.985, "top": 0.97, "bottom": 0.09, "hspace": 0.08}
         top, bottom = figure.subplots(2, sharex=True, height_ratios=[2, 3], gridspec_kw=margins)

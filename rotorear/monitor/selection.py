@@ -1,28 +1,28 @@
 """Choosing, from the recordings to enrol, the audio that is fit to learn from."""
 
-import itertools
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
 from rotorear.audio import Samples, Source
-from rotorear.clips import handle_unusable
+from rotorear.clips import Clips, handle_unusable
 from rotorear.config import WINDOW_SECONDS, Settings
-from rotorear.detectors.spectral import SpectralDetector
+from rotorear.detectors.base import Detector
 from rotorear.errors import RotorearError, UnusableAudioError
 from rotorear.lines import LineSpectra
 from rotorear.lines.bands import HealthyProfile, Profile
-from rotorear.monitor.flight import RotorSound, flying
+from rotorear.monitor.flight import Mask, RotorSound, steady_flight
 from rotorear.monitor.listening import Listener, Measures
-from rotorear.monitor.threshold import spread_of
-from rotorear.monitor.windows import Window, fit_windows, score_windows
+from rotorear.monitor.threshold import robust_std
+from rotorear.monitor.windows import Window
 from rotorear.runtime.progress import progress
 
 log = logging.getLogger(__name__)
+
+Indices = NDArray[np.intp]
 
 MAX_HOURS = 4
 _STRAY_SPREADS = 5
@@ -33,7 +33,7 @@ class _Flight:
     """A recording's windows."""
 
     source: Source
-    windows: list[tuple[Samples, Tensor]]  # audio and spectra
+    windows: list[tuple[Samples, Samples]]  # audio and spectra
     measures: Measures
     patterns: Profile
     profiles: Profile
@@ -54,7 +54,9 @@ def steady_audio(
     for flight in flights:
         similarity = (flight.patterns @ templates).max(1)
         try:
-            steady = flying(flight.source, flight.measures, similarity, flight.clipped, sound)
+            steady = steady_flight(
+                flight.source, flight.measures, similarity, flight.clipped, sound
+            )
         except UnusableAudioError as error:
             unusable.append(error)
             continue
@@ -74,10 +76,12 @@ def _listen(
     with progress("Listening", len(sources), "file") as bar:
         for source in sources:
             listener, batches = Listener(source, lines, rate), []
-            windows: list[tuple[Samples, Tensor]] = []
+            windows: list[tuple[Samples, Samples]] = []
             try:
                 for heard in listener:
-                    windows += zip(heard.audio.cpu().numpy(), heard.spectra, strict=True)
+                    windows += zip(
+                        heard.audio.cpu().numpy(), heard.spectra.cpu().numpy(), strict=True
+                    )
                     batches.append((heard.measures, heard.pattern, heard.profile))
                     if (room := room - len(heard.audio)) < 0:
                         raise RotorearError(f"Enrolment takes at most {MAX_HOURS} hours of audio.")
@@ -93,18 +97,11 @@ def _listen(
     return list(flights.values()), unusable
 
 
-def without_strays(
-    parts: dict[str, list[Window]], settings: Settings, device: torch.device
-) -> dict[str, list[Window]]:
-    """Leave out stray windows, such as a knock or a word, which would blunt the detector."""
-    windows = [window for part in parts.values() for window in part]
-    screen, scores = SpectralDetector(settings, device), np.empty(len(windows))
+def strays(clips: Clips, units: Sequence[Indices], screen: Detector) -> Mask:
+    """Stray windows, such as a knock or a word, which would blunt the detector."""
+    scores = np.empty(len(clips))
     for first in (0, 1):  # a detector that has heard a stray window would not find it strange
-        fit_windows(screen, windows[1 - first :: 2])
-        own_half = score_windows(screen, windows[first::2])
-        scores[first::2] = (own_half - np.median(own_half)) / (spread_of(own_half) + 1e-9)
-    own_scores = np.split(scores, np.cumsum([len(part) for part in parts.values()])[:-1])
-    return {
-        name: list(itertools.compress(part, own <= np.median(own) + _STRAY_SPREADS))
-        for (name, part), own in zip(parts.items(), own_scores, strict=True)
-    }
+        screen.fit(clips[1 - first :: 2])
+        own_half = screen.score(clips[first::2])
+        scores[first::2] = (own_half - np.median(own_half)) / (robust_std(own_half) + 1e-9)
+    return np.concatenate([scores[own] > np.median(scores[own]) + _STRAY_SPREADS for own in units])

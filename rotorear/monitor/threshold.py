@@ -35,16 +35,14 @@ class Calibration:
     @property
     def rate_bound(self) -> float:
         """A false-alarm rate that the held-out recordings rule out exceeding, at 95% confidence."""
+        from scipy.special import betaincinv  # a scan has no use for it
+
         n = self.recordings
         above = max(0, n - _rank(n, self.false_alarm_rate))
-        # The true rate follows Beta(above + 1, n - above); find its 95th percentile on a grid.
-        rates = np.linspace(1e-6, 1 - 1e-6, 10001)
-        log_density = above * np.log(rates) + (n - above - 1) * np.log1p(-rates)
-        mass = np.exp(log_density - log_density.max()).cumsum()
-        return float(rates[mass.searchsorted(0.95 * mass[-1])])
+        return float(betaincinv(above + 1, n - above, 0.95))
 
 
-def spread_of(scores: Scores) -> float:
+def robust_std(scores: Scores) -> float:
     """A standard deviation from the median deviation, which outliers do not inflate."""
     return 1.4826 * float(np.median(abs(scores - np.median(scores))))
 

@@ -1,50 +1,36 @@
-"""Windows of audio with their line spectra, which all of an enrolment's fits share."""
+"""Windows that were listened to, as the rows that a detector is fitted on and scores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from rotorear.audio import Recording, Samples
-from rotorear.clips import Clip, Clips, Condition, fingerprint
+from rotorear.audio import Recording, Samples, rebatch
+from rotorear.clips import Clip, Clips, Rows, fingerprint
 from rotorear.detectors.base import Detector
-from rotorear.detectors.calibrated import CalibratedDetector
-from rotorear.monitor.threshold import Scores
+from rotorear.lines import LineSpectra
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(NamedTuple):
     name: str
     audio: Samples
-    spectra: Tensor
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return fingerprint([self.audio])
+    spectra: Samples
 
 
-def fit_windows(detector: Detector, windows: Sequence[Window]) -> None:
-    if not isinstance(detector, CalibratedDetector):
-        detector.fit(_as_clips(windows, detector.settings.sr))
-        return
-    detector.trained_on = {window.name: window.fingerprint for window in windows}
-    torch.manual_seed(detector.settings.seed)
-    detector.learn_spectra(_spectra(windows), [Condition()] * len(windows), None)
-
-
-@torch.no_grad()
-def score_windows(detector: Detector, windows: Sequence[Window]) -> Scores:
-    if not isinstance(detector, CalibratedDetector):
-        return detector.score(_as_clips(windows, detector.settings.sr))
-    scores = detector.score_windows(_spectra(windows), [Condition()] * len(windows))
-    return scores.cpu().double().numpy()
-
-
-def _spectra(windows: Sequence[Window]) -> Tensor:
-    return torch.stack([window.spectra for window in windows])
-
-
-def _as_clips(windows: Sequence[Window], rate: int) -> Clips:
-    return Clips([Clip(window.name, Recording(window.audio, rate)) for window in windows], rate)
+def as_clips(windows: Sequence[Window], lines: LineSpectra, detector: Detector) -> Clips:
+    """A clip for each window. The spectra of `lines` are reused, if they are what it works on."""
+    key, front_end = detector.host_front_end()
+    rate, size = detector.settings.sr, detector.settings.window
+    if key == lines.key:
+        rows = np.stack([window.spectra for window in windows])
+    else:
+        rows = np.concatenate([*map(front_end, rebatch((w.audio[None] for w in windows), 32))])
+    return Clips(
+        [
+            Rows(Clip(name, Recording(audio, rate)), fingerprint([audio]), 1, [row[None]].copy)
+            for (name, audio, _), row in zip(windows, rows, strict=True)
+        ],
+        rate,
+        size,
+        key,
+    )

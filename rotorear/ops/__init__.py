@@ -3,9 +3,9 @@
 Each is defined here in plain PyTorch, and handed to a faster form of itself where one applies.
 """
 
-import functools
-import importlib.util
-import logging
+import contextlib
+import contextvars
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -13,9 +13,18 @@ from torch.nn import functional as F
 
 from rotorear.ops import winograd
 
-log = logging.getLogger(__name__)
-
 _EPSILON = 1e-5  # LayerNorm's default
+_kernels = contextvars.ContextVar("kernels", default=False)
+
+
+@contextlib.contextmanager
+def triton_kernels(on: bool) -> Iterator[None]:
+    """The kernels run only where a training step asks for them, having checked them."""
+    token = _kernels.set(on)
+    try:
+        yield
+    finally:
+        _kernels.reset(token)
 
 
 def standardise(x: Tensor) -> Tensor:
@@ -81,26 +90,11 @@ def _on_gpu(x: Tensor) -> bool:
 
 
 def _has_kernels(x: Tensor) -> bool:
-    """Only training is long enough to repay loading them, and torch.compile writes its own."""
     return (
-        _on_gpu(x)
+        not torch.compiler.is_compiling()
+        and _kernels.get()
+        and _on_gpu(x)
         and x.requires_grad
         and x.dim() == 3
         and x.dtype in (torch.bfloat16, torch.float32)
-        and not torch.compiler.is_compiling()
-        and _triton_works(x.device, x.dtype)
     )
-
-
-@functools.cache
-def _triton_works(device: torch.device, dtype: torch.dtype) -> bool:
-    if importlib.util.find_spec("triton") is None:
-        return False
-    try:
-        from rotorear.ops.fused import Standardise
-
-        Standardise.apply(torch.ones(1, 4, 4, device=device, dtype=dtype), _EPSILON)
-    except Exception as error:  # no C compiler, no Python headers, a GPU that is too old, ...
-        log.warning("Triton cannot run here, so training is slower. %r", error)
-        return False
-    return True

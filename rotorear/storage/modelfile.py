@@ -10,7 +10,7 @@ from rotorear.storage.tensorfile import load_tensors, save_tensors
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _TRAIN_AGAIN = "Train it again, or point to another model."
 
 
@@ -31,7 +31,7 @@ def read_model(path: Path) -> dict[str, Any]:
         raise RotorearError(f"There is no model at {path}. Train one first, or point to another.")
     content = load_tensors(path, _TRAIN_AGAIN)
     if "feature_layer.0.weight" in content:  # the official bare state dict records nothing else
-        return {"settings": {"detector": "wavenet"}, "state": content}
+        return {"rotorear_format": None, "settings": {"detector": "wavenet"}, "state": content}
     version = content.get("rotorear_format")
     if not isinstance(version, int) or not {"settings", "state"} <= content.keys():
         raise RotorearError(f"{path} is neither a rotorear nor an official model. {_TRAIN_AGAIN}")

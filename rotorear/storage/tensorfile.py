@@ -13,9 +13,23 @@ from rotorear.storage.files import write_file
 
 
 def save_tensors(path: Path, content: dict[str, Any]) -> None:
-    buffer = io.BytesIO()
-    torch.save(content, buffer)
-    write_file(path, buffer.getvalue())
+    write_file(path, _serialised(content).getvalue())
+
+
+def round_trip(content: dict[str, Any]) -> dict[str, Any]:
+    """The content as a file would give it back. What no file can give back raises ValueError."""
+    if unsafe := torch.serialization.get_unsafe_globals_in_checkpoint(
+        buffer := _serialised(content)
+    ):
+        raise ValueError(f"it holds {', '.join(sorted(unsafe))}")
+    buffer.seek(0)
+    return dict(torch.load(buffer, map_location="cpu", weights_only=True))
+
+
+def _serialised(content: dict[str, Any]) -> io.BytesIO:
+    torch.save(content, buffer := io.BytesIO())
+    buffer.seek(0)
+    return buffer
 
 
 def load_tensors(path: Path, advice: str) -> dict[str, Any]:

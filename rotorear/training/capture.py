@@ -1,41 +1,63 @@
 """Replaying a training step as a CUDA graph: one launch instead of hundreds."""
 
-from collections import Counter
-from collections.abc import Callable
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
+
+Run = Callable[..., None]  # takes one step on a batch
 
 # Libraries set themselves up in their first calls, which cannot be captured.
 _WARM_UP_STEPS = 3
 
 
-class CapturedStep:
-    """Keeps a graph for each batch size. Every call, warm-up included, is one real step."""
+def capture(step: Run, batch: Sequence[Tensor], rewind: Callable[[], None]) -> Run:
+    """`step` as a graph, for batches of this shape. `rewind` undoes a step."""
+    inputs = [part.clone() for part in batch]
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    try:
+        with torch.cuda.stream(stream):  # a failed capture would leave its stream the current one
+            for number in range(_WARM_UP_STEPS):
+                # Waiting for the GPU wrecks a capture, so that has to show beforehand.
+                with _forbid_waits() if number else contextlib.nullcontext():
+                    step(*inputs)
+                rewind()
+            with _spare_generator(inputs[0].device), torch.cuda.graph(graph, stream=stream):
+                step(*inputs)  # recorded, not run
+    finally:
+        torch.cuda.synchronize()
+    for slot in inputs:  # so that a replay which misses its batch cannot pass the check
+        slot.zero_()
 
-    def __init__(self, step: Callable[..., None], device: torch.device) -> None:
-        self.step = step
-        self.device = device
-        self.stream = torch.cuda.Stream()
-        self.calls: Counter[int] = Counter()
-        self.graphs: dict[int, tuple[torch.cuda.CUDAGraph, list[Tensor]]] = {}
-
-    def __call__(self, *batch: Tensor) -> None:
-        size = len(batch[0])
-        self.calls[size] += 1
-        if self.calls[size] <= _WARM_UP_STEPS:
-            self.stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self.stream):
-                self.step(*batch)
-            torch.cuda.current_stream().wait_stream(self.stream)
-            return
-        if size not in self.graphs:
-            graph = torch.cuda.CUDAGraph()
-            inputs = [part.to(self.device, copy=True) for part in batch]
-            with torch.cuda.graph(graph, stream=self.stream):
-                self.step(*inputs)  # recorded, not run
-            self.graphs[size] = graph, inputs
-        graph, inputs = self.graphs[size]
+    def replay(*batch: Tensor) -> None:
         for slot, part in zip(inputs, batch, strict=True):
             slot.copy_(part, non_blocking=True)
         graph.replay()
+
+    return replay
+
+
+@contextlib.contextmanager
+def _forbid_waits() -> Iterator[None]:
+    before = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(action="ignore"):  # that it may miss some
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode(before)
+
+
+@contextlib.contextmanager
+def _spare_generator(device: torch.device) -> Iterator[None]:
+    """After a failed capture, the GPU's generator refuses to draw until its state is replaced."""
+    generator = torch.cuda.default_generators[device.index]
+    spare = generator.clone_state()
+    try:
+        yield
+    except Exception:
+        generator.graphsafe_set_state(spare)
+        raise

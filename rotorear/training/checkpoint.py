@@ -11,6 +11,7 @@ from rotorear.storage.tensorfile import load_tensors, save_tensors
 
 log = logging.getLogger(__name__)
 
+_MAY_CHANGE = ("epochs", "precision", "compile", "eager")
 _START_AFRESH = "Train without --resume to start afresh."
 
 
@@ -42,7 +43,11 @@ class Checkpoints:
             return None
         state = load_tensors(self.path, _START_AFRESH)
         saved = state.get("run", {})
-        if changed := [key for key, value in self.run.items() if saved.get(key) != value]:
+        if changed := [
+            key
+            for key, value in self.run.items()
+            if key not in _MAY_CHANGE and saved.get(key, value) != value
+        ]:
             raise self.mismatch(f"other {', '.join(changed)}")
         return state
 

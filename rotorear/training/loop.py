@@ -4,18 +4,19 @@ import logging
 import math
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils.data import RandomSampler
 
-from rotorear.config import Settings
 from rotorear.errors import RotorearError
 from rotorear.runtime.device import trains_in_bf16
 from rotorear.runtime.progress import progress
-from rotorear.training.capture import CapturedStep
+from rotorear.runtime.randomness import random_state, set_random_state
 from rotorear.training.checkpoint import Checkpoints
+from rotorear.training.paths import CheckedStep, available_paths
 from rotorear.training.step import AdamStep, Loss
 
 log = logging.getLogger(__name__)
@@ -24,11 +25,24 @@ _SECONDS_WORTH_SAVING = 10
 _WORK_PER_CHECKPOINT = 50  # train this many times as long as a checkpoint takes to write
 
 
+@dataclass(frozen=True, kw_only=True)
+class TrainingConfig:
+    """config.yaml holds these fields' defaults, and says what they mean."""
+
+    epochs: int
+    batch_size: int
+    lr: float
+    seed: int
+    precision: str
+    compile: bool
+    eager: bool
+
+
 def train(
     network: nn.Module,
     loss: Loss,
     data: Sequence[Tensor],
-    settings: Settings,
+    settings: TrainingConfig,
     *,
     checkpoints: Checkpoints | None = None,
     schedule: Callable[[Tensor], Tensor] = torch.ones_like,
@@ -46,14 +60,9 @@ def train(
     steps_per_epoch = math.ceil(rows / size)
     steps = settings.epochs * steps_per_epoch
     device = next(network.parameters()).device
-    step = AdamStep(
-        network,
-        loss,
-        settings.lr * schedule(torch.arange(steps) / steps),
-        bf16=trains_in_bf16(settings.precision, device),
-        compiled_size=size if settings.compile else None,
-    )
-    run = CapturedStep(step, device) if device.type == "cuda" else step
+    step = AdamStep(network, settings.lr * schedule(torch.arange(steps) / steps))
+    paths = [] if settings.eager else available_paths(device, compile=settings.compile)
+    run = CheckedStep(step, loss, paths, bf16=trains_in_bf16(settings.precision, device))
     history = _restore(checkpoints, network, step) if checkpoints else []
     save_at = time.monotonic() + _SECONDS_WORTH_SAVING
     network.train()
@@ -97,8 +106,7 @@ def _snapshot(network: nn.Module, step: AdamStep, history: list[float]) -> dict[
         "optimiser": step.state(),
         "rates": step.rates[: int(step.taken)].clone(),
         "history": history,
-        "random": torch.get_rng_state(),
-        "gpu_random": torch.cuda.get_rng_state() if step.device.type == "cuda" else None,
+        **random_state(step.device),
     }
 
 
@@ -116,8 +124,6 @@ def _restore(checkpoints: Checkpoints, network: nn.Module, step: AdamStep) -> li
         raise checkpoints.mismatch("another network") from error
     for tensor, saved in zip(step.state(), state["optimiser"], strict=True):
         tensor.copy_(saved)
-    torch.set_rng_state(state["random"])
-    if step.device.type == "cuda" and state["gpu_random"] is not None:
-        torch.cuda.set_rng_state(state["gpu_random"])
+    set_random_state(state, step.device)
     log.info("Resuming after epoch %d.", len(history))
     return history

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from rotorear.audio import Samples
 from rotorear.challenge.metric import Scored
 from rotorear.challenge.report.runs import Run, layout_of
-from rotorear.clips import Clip, Clips
+from rotorear.clips import Clip, read_clips
 from rotorear.dataset import list_split
 from rotorear.errors import RotorearError
 from rotorear.lines import LineSpectra
@@ -85,7 +85,7 @@ def _illustrate(run: Run, mistakes: Sequence[Mistake]) -> None:
 
 
 def _first_windows(clips: list[Clip]) -> Samples:
-    decoded = Clips(clips, _RATE)
+    decoded = read_clips(clips, _RATE)
     firsts = decoded.starts
     return np.stack([window[0] for n, window in enumerate(decoded.batches(1)) if n in firsts])
 

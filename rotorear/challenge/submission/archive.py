@@ -1,18 +1,21 @@
 """The zip with the code, settings and model, and the proof that it regenerates the scores."""
 
 import importlib.metadata
+import json
 import re
 import subprocess
 import sys
 import tempfile
 import zipfile
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
 from rotorear.challenge.results import Result
 from rotorear.challenge.scorefiles import read_scores, score_file
-from rotorear.config import DEFAULTS_FILE, FEATURE_KEYS, TRAINING_KEYS, Settings
+from rotorear.config import DEFAULTS_FILE, KEY_TYPES, Settings
+from rotorear.detectors.config import DetectorConfig
 from rotorear.errors import RotorearError, listing
 from rotorear.storage.tables import name_key
 
@@ -45,9 +48,9 @@ They load `{model}` and write `results/eval_score.csv` and `results/test_score.c
 """
 
 
-def write_archive(path: Path, settings: Settings) -> None:
+def write_archive(path: Path, model_file: Path, config: DetectorConfig) -> None:
     """Pack the code in a checkout's layout. Call it with the model loaded, and so its imports."""
-    model = f"model/{settings.model_file.name}"
+    model = f"model/{model_file.name}"
     files = {name: _ROOT / name for name in _TOP_LEVEL} | _own_modules()
     for file in sorted(_PACKAGE.rglob("*")):
         inside = file.relative_to(_PACKAGE)
@@ -57,8 +60,8 @@ def write_archive(path: Path, settings: Settings) -> None:
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         for name, file in files.items():
             archive.write(file, name)
-        archive.write(settings.model_file, model, zipfile.ZIP_STORED)
-        archive.writestr("config.yaml", _config(settings))
+        archive.write(model_file, model, zipfile.ZIP_STORED)
+        archive.writestr("config.yaml", _config(config, model_file))
         archive.writestr("requirements.txt", _pinned(files))
         archive.writestr("README.md", _README.format(python=python, model=model))
 
@@ -119,12 +122,15 @@ def _own_modules() -> dict[str, Path]:
     return found
 
 
-def _config(settings: Settings) -> str:
+def _config(config: DetectorConfig, model_file: Path) -> str:
     """The defaults, set to this run's values and cleared of this computer's paths."""
-    values = {key: getattr(settings, key) for key in ("detector", *FEATURE_KEYS, *TRAINING_KEYS)}
+    own = asdict(config)
+    values: dict[str, object] = {key: own.pop(key) for key in own.keys() & KEY_TYPES.keys()}
+    texts = {key: " ".join(map(str, v)) if isinstance(v, tuple) else v for key, v in own.items()}
+    values["params"] = json.dumps(texts)
     values |= {f"{split}_dir": f"./data/{split}" for split in ("train", "eval", "test")}
     values |= {"result_dir": "./results", "model_dir": "./model", "test_labels": ""}
-    values |= {"model_path": f'"{settings.model_file.name}"', "device": "auto", "gpu": 0}
+    values |= {"model_path": f'"{model_file.name}"', "device": "auto", "gpu": 0}
     return re.sub(
         r"^(\w+):.*?( +#.*)?$",
         lambda line: (
@@ -142,7 +148,8 @@ def _pinned(files: dict[str, Path]) -> str:
     )
     imported = set(re.findall(r"^\s*(?:from|import) (\w+)", source, re.MULTILINE)) - {"rotorear"}
     providers = importlib.metadata.packages_distributions()
-    names = {name for module in imported for name in providers.get(module, [])} - {"rotorear"}
+    names = {name for module in imported for name in providers.get(module, [])}
+    names -= {"rotorear", "triton"}  # torch brings Triton where there is one: only on Linux
     # A local build tag such as +cu128 names a file that PyPI does not have.
     return "".join(
         f"{n}=={importlib.metadata.version(n).partition('+')[0]}\n"

@@ -15,7 +15,7 @@ from rotorear.challenge.results import Result, read_result
 from rotorear.challenge.scorefiles import score_file, write_scores
 from rotorear.challenge.submission.archive import prove, write_archive
 from rotorear.config import FEATURE_KEYS, Settings
-from rotorear.dataset import decode, list_split, parse_name
+from rotorear.dataset import list_split, parse_name
 from rotorear.detectors.base import Detector
 from rotorear.detectors.saving import load_model
 from rotorear.errors import RotorearError, listing
@@ -45,7 +45,7 @@ def submit(settings: Settings, out: Path) -> list[str]:
     if strays := [n for n in detector.trained_on if (f := parse_name(n)) and f.split != "train"]:
         raise RotorearError(f"The model was trained on eval or test clips:{listing(strays)}")
     for own in clips.values():
-        refuse_leaks(detector.trained_on, decode(own, detector.settings))
+        refuse_leaks(detector.trained_on, detector.read_clips(own, features=False))
     prepare_folder(out.parent)
     with tempfile.TemporaryDirectory(prefix=".submit-", dir=out.parent) as folder:
         staging = Path(folder)
@@ -54,7 +54,7 @@ def submit(settings: Settings, out: Path) -> list[str]:
             write_scores(
                 score_file(staging, name), {c.name: scores[name_key(c.name)] for c in clips[name]}
             )
-        write_archive(staging / "code.zip", detector.settings)
+        write_archive(staging / "code.zip", settings.model_file, detector.settings)
         log.info("Running the zip's own eval.py and test.py.")
         gap = prove(staging / "code.zip", result, settings)
         _write_draft(staging / "report", detector, replace(result, training_loss=detector.history))
@@ -94,7 +94,9 @@ def _write_draft(folder: Path, detector: Detector, result: Result) -> None:
         for name, figure in drawn.items():
             write_file(folder / "figures" / f"{name}.pdf", encode(figure, "pdf"))
     settings = detector.settings
-    features = ", ".join(f"{key} {getattr(settings, key)}" for key in FEATURE_KEYS)
+    features = ", ".join(
+        f"{key} {getattr(settings, key)}" for key in FEATURE_KEYS if hasattr(settings, key)
+    )
     draft = render(
         "rotorear.challenge.report",
         "draft.md",

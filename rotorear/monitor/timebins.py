@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 _SLOTS = 1024
 
 
-class Overview:
+class TimeBins:
     """Sums consecutive rows into time slots. When those are full, neighbours merge."""
 
     def __init__(self, width: int) -> None:

@@ -1,0 +1,110 @@
+"""A set of clips and their rows. It can be sliced, so folds and seeds share the rows."""
+
+import hashlib
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rotorear.audio import Samples, Source, rebatch
+from rotorear.errors import UnusableAudioError
+
+
+class Condition(NamedTuple):
+    drone: str = ""
+    direction: str = ""
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Audio with a name and, where they are known, its drone and direction."""
+
+    name: str
+    source: Source
+    drone: str = ""
+    direction: str = ""
+
+    @property
+    def condition(self) -> Condition:
+        return Condition(self.drone.upper(), self.direction.casefold())
+
+
+class FrontEnd(NamedTuple):
+    key: Hashable  # two with the same key give the same rows
+    apply: Callable[[Samples], Samples]  # (n, samples) -> (n, ...) rows
+
+
+class Rows(NamedTuple):
+    """One clip's rows. `blocks` gives them from memory, or reads them again."""
+
+    clip: Clip
+    fingerprint: str
+    windows: int
+    blocks: Callable[[], Iterable[Samples]]
+
+
+def fingerprint(blocks: Iterable[Samples]) -> str:
+    """A digest of a sound, which a new name or a lossless container leaves alone."""
+    digest = hashlib.sha256()
+    for block in blocks:
+        digest.update(block[..., ::16].tobytes())
+    return digest.hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Clips:
+    """Clips that are known to decode. A row is a mono window, or a front end's features of it."""
+
+    rows: Sequence[Rows]
+    rate: int
+    window: int  # in samples
+    front_end_key: Hashable = None
+    skipped: Sequence[UnusableAudioError] = ()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[Clip]:
+        return (own.clip for own in self.rows)
+
+    def __getitem__(self, index: slice | Sequence[int] | NDArray[Any]) -> "Clips":
+        return replace(self, rows=[self.rows[n] for n in np.arange(len(self))[index]])
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        """Each clip's `fingerprint`, by its name."""
+        found: dict[str, str] = {}
+        for number, (clip, sound, *_) in enumerate(self.rows):
+            found[f"{clip.name} ({number})" if clip.name in found else clip.name] = sound
+        return found
+
+    @property
+    def digest(self) -> str:
+        """One digest of all the names and sounds."""
+        return hashlib.sha256(repr(self.fingerprints).encode()).hexdigest()
+
+    @property
+    def owners(self) -> NDArray[np.int64]:
+        """For each window, the index of its clip."""
+        return np.repeat(np.arange(len(self)), [own.windows for own in self.rows])
+
+    @property
+    def starts(self) -> NDArray[np.intp]:
+        """For each clip, the index of its first window."""
+        return np.unique(self.owners, return_index=True)[1]
+
+    @property
+    def conditions(self) -> list[Condition]:
+        """For each window, the condition of its clip."""
+        return [own.clip.condition for own in self.rows for _ in range(own.windows)]
+
+    def mean_by_clip(self, values: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
+        """One value or vector a window -> one a clip."""
+        sums = np.add.reduceat(values.astype(np.float64), self.starts)
+        return np.asarray((sums.T / np.bincount(self.owners)).T)
+
+    def batches(self, size: int) -> Iterator[Samples]:
+        """All rows in order, as arrays of at most `size`."""
+        return rebatch((block for own in self.rows for block in own.blocks()), size)
