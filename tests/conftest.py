@@ -86,11 +86,15 @@ def model(finished_run, data, tmp_path):
 
 @pytest.fixture
 def browse():
-    """Opens a page offline in Chromium. It must load cleanly, and fit a phone as well."""
+    """Opens a page offline in Chromium. It must load cleanly, and be legible on A4, in the dark
+    and on a phone, which is how it is left."""
     chromium = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
     if chromium is None and not os.environ.get("CI"):
         pytest.skip("needs chromium on the PATH")
     from playwright.sync_api import sync_playwright
+
+    faults = (ROOT / "tests/page_faults.js").read_text("utf-8")
+    views = [("print", "dark", 688), ("screen", "dark", 1280), ("screen", "light", 390)]
 
     def open_page(path):
         problems, address = [], Path(path).resolve().as_uri()
@@ -102,10 +106,10 @@ def browse():
         )
         page.goto(address)
         assert problems == []
-        assert page.evaluate(
-            "document.images.length && [...document.images].every(i => i.naturalWidth)"
-        )
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        for media, theme, width in views:
+            page.emulate_media(media=media, color_scheme=theme)
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate(faults) == [], (media, theme, width)
         return page
 
     with sync_playwright() as playwright:

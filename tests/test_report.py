@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -11,8 +12,9 @@ from sounds import hum, scores_in, write
 
 from rotorear.challenge import results
 from rotorear.challenge.metric import Scored
-from rotorear.challenge.report.bootstrap import Estimate, compare, resample
+from rotorear.challenge.report.bootstrap import Estimate, resample
 from rotorear.challenge.report.mistakes import worst_mistakes
+from rotorear.challenge.report.ranking import rank
 from rotorear.challenge.report.runs import make_runs
 from rotorear.challenge.results import Result, Split
 from rotorear.challenge.scorefiles import write_scores
@@ -46,7 +48,8 @@ def test_intervals_cover_the_true_auc_about_as_often_as_they_say():
 
 
 def gap(first, second):
-    return compare(first, resample(first), second, resample(second))
+    runs = make_runs([first, second])
+    return rank(runs, tuning=False).gap(*runs)
 
 
 def test_pairing_finds_a_small_steady_gain_that_overlapping_intervals_hide():
@@ -98,12 +101,16 @@ def test_the_page_works_offline_in_a_browser_and_names_stay_text(cli, model, dat
     cli.ok("report", "results/baseline", other, "--out", "both.html")
 
     page = browse("both.html")
-    assert page.inner_text("h1") == "baseline vs <b>flipped"
+    high, best = max((float(score), "baseline"), (100 - float(score), "<b>flipped"))
+    assert page.inner_text("h1").startswith(best)
+    assert float(re.search(r"by (\S+) points of S", page.inner_text("h1"))[1]) == pytest.approx(
+        2 * high - 100, abs=0.02
+    )
+    assert float(page.inner_text(".big")) == pytest.approx(high, abs=0.011)
+    assert page.locator(".ranking").bounding_box()["y"] < 400
     assert page.locator("script, b").count() == 0
-    assert "drone <SCRIPT>X$^$" in page.inner_text("main")
-    assert score in page.inner_text(".big")
-    assert f"{100 - 2 * float(score):+.1f}"[:-2] in page.inner_text("#comparisons")
-    assert page.locator(".mistake").count() == page.locator(".mistake audio").count() >= 8
+    assert "<SCRIPT>X$^$" in page.inner_text("main")
+    assert page.locator(".mistake audio").count() == 2 * page.locator(".mistake").count() >= 8
     for player in page.locator("audio").all():
         page.evaluate(
             "a => a.readyState || new Promise(ok => a.onloadedmetadata = ok)",

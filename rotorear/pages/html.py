@@ -8,6 +8,8 @@ import jinja2
 from rotorear.metrics import percent
 from rotorear.runtime.version import __version__
 
+COLOURS = ("#2563eb", "#ea580c", "#059669", "#9333ea", "#db2777", "#0891b2", "#a16207", "#475569")
+
 
 def data_uri(content: bytes, kind: str) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
@@ -25,5 +27,5 @@ def render(package: str, template: str, **values: Any) -> str:
         keep_trailing_newline=True,
     )
     environment.filters["percent"] = percent
-    text = environment.get_template(template).render(version=__version__, **values)
+    text = environment.get_template(template).render(version=__version__, palette=COLOURS, **values)
     return text.encode(errors="replace").decode()  # a file name need not be valid Unicode

@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from rotorear.audio import Samples
+from rotorear.pages.html import COLOURS as COLOURS
 from rotorear.pages.html import data_uri
 
-COLOURS = ("#2563eb", "#ea580c", "#059669", "#9333ea", "#db2777", "#0891b2", "#a16207", "#475569")
 HEALTHY, FAULTY, MUTED = "#0d9488", "#e11d48", "#94a3b8"
 _TYPES = {"svg": "image/svg+xml", "webp": "image/webp"}
 _STYLE: Any = {

@@ -1,5 +1,6 @@
-"""Confidence intervals, and paired comparisons, by resampling clips."""
+"""Confidence intervals, and paired comparisons, over clips and training seeds."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -26,16 +27,22 @@ class Estimate:
     high: float
 
     @classmethod
-    def of(cls, draws: Draws) -> "Estimate":
-        low, high = np.percentile(draws[1:], [2.5, 97.5])
+    def of(cls, draws: Draws, least: float = 0) -> "Estimate":
+        low, high = np.percentile(draws[1:], [2.5, 97.5]).clip(least, 100)
         return cls(float(draws[0]), float(low), float(high))
 
 
 @dataclass(frozen=True)
 class Difference:
-    figure: str  # "S", or the one split that both results have
     estimate: Estimate
     p_value: float
+
+    @classmethod
+    def of(cls, first: Draws, second: Draws) -> "Difference":
+        """`first` minus `second`, which were drawn on the same clips."""
+        gaps = first - second
+        rarer_side = int(min(np.sum(gaps[1:] <= 0), np.sum(gaps[1:] >= 0)))
+        return cls(Estimate.of(gaps, -100), min(1.0, 2 * (1 + rarer_side) / (1 + RESAMPLES)))
 
     @property
     def real(self) -> bool:
@@ -48,17 +55,15 @@ def resample(result: Result) -> dict[str, Draws]:
     Clips are drawn within each drone and class. The draws depend only on the clips' names and
     labels, so two results on the same clips get the same ones, which pairs them.
     """
-    draws = {}
+    draws, figures = {}, result.aucs()
     for number, split in enumerate(WEIGHTS):
-        if (aucs := result.aucs().get(split)) is None:
+        if (aucs := figures.get(split)) is None:
             continue
         clips = sorted(result.splits[split].clips, key=lambda clip: name_key(clip.name))
         for index, (drone, auc) in enumerate(aucs.drones.items()):
             if auc is not None:
                 own = [clip for clip in clips if clip.drone == drone]
-                draws[f"{split} {drone}"] = _drone_draws(
-                    own, np.random.default_rng([number, index])
-                )
+                draws[f"{split} {drone}"] = _drone_draws(own, (number, index))
         if aucs.mean is not None:
             draws[split] = np.mean([draws[f"{split} {drone}"] for drone in aucs.drones], axis=0)
     if draws.keys() >= WEIGHTS.keys():
@@ -66,37 +71,42 @@ def resample(result: Result) -> dict[str, Draws]:
     return draws
 
 
-def compare(
-    first: Result, first_draws: dict[str, Draws], second: Result, second_draws: dict[str, Draws]
-) -> Difference | str:
-    """`second` minus `first`, or the reason why they cannot be compared."""
-    figure = next(
-        (key for key in ("S", *WEIGHTS) if key in first_draws and key in second_draws), None
-    )
-    if figure is None:
-        return "they have no figure in common"
-    for split in WEIGHTS if figure == "S" else [figure]:
-        truths = [
-            {(name_key(c.name), c.faulty) for c in r.splits[split].clips} for r in (first, second)
-        ]
-        sounds = {r.sources[split]["clips_sha256"] for r in (first, second) if split in r.sources}
-        if truths[0] != truths[1] or len(sounds) > 1:
-            return f"they were not scored on the same {split} clips"
-    gaps = second_draws[figure] - first_draws[figure]
-    rarer_side = min(np.sum(gaps[1:] <= 0), np.sum(gaps[1:] >= 0))
-    return Difference(
-        figure, Estimate.of(gaps), min(1.0, 2 * (1 + int(rarer_side)) / (1 + RESAMPLES))
-    )
+def over_seeds(seeds: Sequence[dict[str, Draws]], rng: np.random.Generator) -> dict[str, Draws]:
+    """Draws of the mean over seeds, which also carry the doubt about that mean.
+
+    That doubt is drawn from Student's t. Resampling three seeds would understate it by over half.
+    """
+    if len(seeds) == 1:
+        return seeds[0]
+    t = np.r_[0, rng.standard_t(len(seeds) - 1, RESAMPLES)]
+    stacks = {key: np.stack([seed[key] for seed in seeds]) for key in seeds[0]}
+    return {
+        key: own.mean(0) + t * own[:, 0].std(ddof=1) / np.sqrt(len(seeds))
+        for key, own in stacks.items()
+    }
 
 
-def _drone_draws(clips: Sequence[Scored], rng: np.random.Generator) -> Draws:
-    faulty, scores = np.array([c.faulty for c in clips]), np.array([c.score for c in clips])
-    aucs = [weighted_aucs(faulty, scores, np.ones((1, len(clips))))]
-    rows = max(1, _CELLS_AT_ONCE // len(clips))
+def same_clips(first: Result, second: Result, split: str) -> bool:
+    truths = [
+        {(name_key(c.name), c.faulty) for c in r.splits[split].clips} for r in (first, second)
+    ]
+    sounds = {r.sources[split]["clips_sha256"] for r in (first, second) if split in r.sources}
+    return truths[0] == truths[1] and len(sounds) <= 1
+
+
+def _drone_draws(clips: Sequence[Scored], seed: tuple[int, int]) -> Draws:
+    faulty, scores = tuple(c.faulty for c in clips), np.array([c.score for c in clips])
+    return 100 * np.concatenate([weighted_aucs(faulty, scores, w) for w in _counts(faulty, seed)])
+
+
+@functools.lru_cache(32)
+def _counts(faulty: tuple[bool, ...], seed: tuple[int, int]) -> list[NDArray[np.uint8]]:
+    """How often each clip counts, in blocks of rows. All the runs of a sweep share these."""
+    rng, blocks = np.random.default_rng(seed), [np.ones((1, len(faulty)), np.uint8)]
+    rows = max(1, _CELLS_AT_ONCE // len(faulty))
     for done in range(0, RESAMPLES, rows):
-        weights = np.empty((min(rows, RESAMPLES - done), len(clips)))
-        for members in (faulty, ~faulty):
+        blocks.append(counts := np.empty((min(rows, RESAMPLES - done), len(faulty)), np.uint8))
+        for members in (np.array(faulty), ~np.array(faulty)):
             size = int(members.sum())
-            weights[:, members] = rng.multinomial(size, np.full(size, 1 / size), len(weights))
-        aucs.append(weighted_aucs(faulty, scores, weights))
-    return 100 * np.concatenate(aucs)
+            counts[:, members] = rng.multinomial(size, np.full(size, 1 / size), len(counts))
+    return blocks

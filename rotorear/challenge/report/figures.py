@@ -1,16 +1,15 @@
-"""The figures of a challenge result, for the page and for the technical report."""
+"""The figures of a challenge result, for the technical report."""
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from rotorear.challenge.metric import Scored
+from rotorear.challenge.report.curves import histograms, roc
 from rotorear.challenge.report.runs import Run, layout_of
-from rotorear.pages.style import FAULTY, HEALTHY, MUTED
+from rotorear.pages.style import COLOURS, FAULTY, HEALTHY, MUTED
 
 _WIDTH = 10.4  # inches
 _MOST_COLUMNS = 6
@@ -20,27 +19,22 @@ def roc_curves(runs: Sequence[Run]) -> Figure:
     figure = Figure()
     for axes, split, drone in _panels(figure, runs, height=2.2):
         axes.plot([0, 1], [0, 1], color=MUTED, linewidth=0.8, linestyle=":")
-        for run in runs:
+        for run, colour in zip(runs, COLOURS, strict=False):
             if f"{split} {drone}" in run.draws:
-                axes.plot(*_roc(run.clips(split, drone)), color=run.colour, linewidth=1.5)
+                axes.plot(*roc(run.clips(split, drone)), color=colour, linewidth=1.5)
         axes.set(xlim=(-0.02, 1), ylim=(0, 1.02), xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
     figure.supxlabel("share of healthy clips flagged", fontsize=9)
     figure.supylabel("share of faults found", fontsize=9)
-    _legend(figure, [(run.name, run.colour) for run in runs])
+    _legend(figure, [(run.name, colour) for run, colour in zip(runs, COLOURS, strict=False)])
     return figure
 
 
 def distributions(run: Run) -> Figure:
     figure = Figure()
     for axes, split, drone in _panels(figure, [run], height=1.9):
-        clips = run.clips(split, drone)
-        scores, faulty = np.array([c.score for c in clips]), np.array([c.faulty for c in clips])
-        scores = scores.clip(*np.percentile(scores, [0.5, 99]))  # outliers join the outer bins
-        edges = np.histogram_bin_edges(scores, 28)
-        for members, colour in ((~faulty, HEALTHY), (faulty, FAULTY)):
-            axes.stairs(
-                np.histogram(scores[members], edges)[0], edges, fill=True, color=colour, alpha=0.55
-            )
+        edges, *counts = histograms(run.clips(split, drone))
+        for own, colour in zip(counts, (HEALTHY, FAULTY), strict=True):
+            axes.stairs(own, edges, fill=True, color=colour, alpha=0.55)
         axes.xaxis.set_major_locator(MaxNLocator(3))
         axes.set_yticks([])
         axes.spines["left"].set_visible(False)
@@ -52,7 +46,7 @@ def distributions(run: Run) -> Figure:
 def training_curve(run: Run) -> Figure:
     figure = Figure((_WIDTH / 2, 2.2), layout="constrained")
     axes, losses = figure.subplots(), run.result.training_loss
-    axes.plot(range(1, len(losses) + 1), losses, color=run.colour, marker="." * (len(losses) < 30))
+    axes.plot(range(1, len(losses) + 1), losses, color=COLOURS[0], marker="." * (len(losses) < 30))
     axes.set(xlabel="epoch", ylabel="mean training loss")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
@@ -76,13 +70,3 @@ def _legend(figure: Figure, entries: list[tuple[str, str]]) -> None:
     handles = [Line2D([], [], color=colour, linewidth=3) for _, colour in entries]
     names = [name for name, _ in entries]
     figure.legend(handles, names, loc="outside upper left", ncols=min(len(names), 5))
-
-
-def _roc(clips: Sequence[Scored]) -> list[np.ndarray]:
-    """False and true positive rates at each distinct threshold."""
-    thresholds = np.unique([clip.score for clip in clips])[::-1]
-    rates = []
-    for faulty in (False, True):
-        scores = np.sort([clip.score for clip in clips if clip.faulty == faulty])
-        rates.append(np.r_[0, 1 - scores.searchsorted(thresholds) / len(scores)])
-    return rates

@@ -7,22 +7,28 @@ from dataclasses import dataclass, field
 import numpy as np
 import soundfile
 import torch
-from matplotlib.figure import Figure
 
-from rotorear.audio import Samples
+from rotorear.audio import Samples, Source, read_windows
 from rotorear.challenge.metric import Scored
 from rotorear.challenge.report.runs import Run, layout_of
-from rotorear.clips import Clip, read_clips
 from rotorear.dataset import list_split
 from rotorear.errors import RotorearError
 from rotorear.lines import LineSpectra
 from rotorear.lines.bands import Band, HealthyProfile, Profile, profiles
+from rotorear.pages.charts import Axis, Chart
 from rotorear.pages.html import data_uri
-from rotorear.pages.style import FAULTY, HEALTHY, draw_spectrogram, inline, spectrogram
+from rotorear.pages.style import spectrogram
 from rotorear.storage.tables import name_key
 
-_RATE = 16000
+_RATE, _SECONDS = 16000, 2
 _REFERENCE_CLIPS = 40
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    clip: Scored
+    picture: Chart
+    audio: str
 
 
 @dataclass
@@ -30,11 +36,11 @@ class Mistake:
     clip: Scored
     split: str
     outranked: float  # the share of its drone's other class that it is on the wrong side of
-    picture: str = ""
-    audio: str = ""
+    excerpts: list[Excerpt] = field(default_factory=list)  # its own, then a typical healthy one
+    lines: Chart | None = None
     bands: list[Band] = field(default_factory=list)
     references: int = 0
-    problem: str = ""  # why there is no picture
+    problem: str = ""  # why there are no excerpts
 
 
 def worst_mistakes(run: Run, count: int) -> dict[str, list[Mistake]]:
@@ -57,59 +63,61 @@ def worst_mistakes(run: Run, count: int) -> dict[str, list[Mistake]]:
 
 def _illustrate(run: Run, mistakes: Sequence[Mistake]) -> None:
     lines = LineSpectra(_RATE)
-    files: dict[str, Clip] = {}
+    files: dict[str, Source] = {}
     for split in {mistake.split for mistake in mistakes}:
         if (folder := run.result.splits[split].folder).is_dir():
-            files |= {name_key(clip.name): clip for clip in list_split(folder, split)}
+            files |= {name_key(clip.name): clip.source for clip in list_split(folder, split)}
     for mistake in mistakes:
         clip = mistake.clip
         if name_key(clip.name) not in files:
             mistake.problem = f"Its audio is not at hand: give --{mistake.split}-dir."
             continue
-        healthy = [
-            files[name_key(other.name)]
-            for other in run.clips(mistake.split, clip.drone)
-            if other.direction == clip.direction and not other.faulty and other is not clip
-        ]
+        clips = [clip, *_healthy_like(clip, run.clips(mistake.split, clip.drone))]
         try:
-            audio = _first_windows([files[name_key(clip.name)], *healthy[:_REFERENCE_CLIPS]])
+            audio = np.stack([_first_window(files[name_key(own.name)]) for own in clips])
         except RotorearError as error:
             mistake.problem = str(error)
             continue
+        hertz = lines.hertz.numpy()
         own, *others = profiles(lines, lines(torch.from_numpy(audio)))
         reference = HealthyProfile.of(lines, np.stack(others)) if len(others) > 1 else None
         if reference:
             mistake.bands, mistake.references = reference.deviations(own), len(others)
-        mistake.picture = inline(_picture(audio[0], lines.hertz.numpy(), own, reference), "webp")
-        mistake.audio = _playable(audio[0])
+        mistake.lines = _line_spectrum(hertz, own, reference)
+        mistake.excerpts = _excerpts(clips[:2], audio[:2], hertz)
 
 
-def _first_windows(clips: list[Clip]) -> Samples:
-    decoded = read_clips(clips, _RATE)
-    firsts = decoded.starts
-    return np.stack([window[0] for n, window in enumerate(decoded.batches(1)) if n in firsts])
+def _healthy_like(clip: Scored, drone: Sequence[Scored]) -> list[Scored]:
+    """The other healthy clips of its direction, first the one that scores at their median."""
+    healthy = [c for c in drone if c.direction == clip.direction and not c.faulty and c is not clip]
+    if not healthy:
+        return []
+    typical = sorted(healthy, key=lambda c: c.score)[(len(healthy) - 1) // 2]
+    return [typical, *(c for c in healthy if c is not typical)][:_REFERENCE_CLIPS]
 
 
-def _picture(
-    audio: Samples, hertz: Profile, own: Profile, healthy: HealthyProfile | None
-) -> Figure:
-    figure = Figure((5.2, 2.5))
-    margins = {"left": 0.115, "right": 0.985, "top": 0.98, "bottom": 0.17, "wspace": 0.05}
-    left, right = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2], gridspec_kw=margins)
-    draw_spectrogram(left, spectrogram(audio, _RATE, hertz, 256), hertz, len(audio) / _RATE)
-    left.set(xlabel="seconds", xticks=[0, 0.5, 1, 1.5])
-    bands = np.arange(len(hertz))
-    if healthy:
-        low, high = healthy.mean - 2 * healthy.spread, healthy.mean + 2 * healthy.spread
-        right.fill_betweenx(bands, low, high, color=HEALTHY, alpha=0.35, linewidth=0)
-    right.plot(own, bands, color=FAULTY, linewidth=0.9)
-    right.set(xlabel="dB above the floor", ylim=(0, len(hertz) - 1))
-    right.tick_params(left=False)
-    return figure
+def _first_window(source: Source) -> Samples:
+    return np.asarray(next(read_windows(source, _RATE, _SECONDS * _RATE))[0])
 
 
-def _playable(audio: Samples) -> str:
-    buffer = io.BytesIO()
-    loud = 0.7 * audio / max(float(np.abs(audio).max()), 1e-9)
-    soundfile.write(buffer, loud, _RATE, "PCM_16", format="WAV")
-    return data_uri(buffer.getvalue(), "audio/wav")
+def _excerpts(clips: Sequence[Scored], audio: Samples, hertz: Profile) -> list[Excerpt]:
+    """They share one gain and one colour scale, so that what differs is the sound."""
+    audio = audio - audio.mean(1, keepdims=True)
+    audio = 0.7 * audio / max(float(np.abs(audio).max()), 1e-9)
+    levels, excerpts = spectrogram(audio, _RATE, hertz, 256), []
+    for clip, sound, own in zip(clips, audio, levels, strict=True):
+        time = Axis(0, _SECONDS, ticks={0: "0", 1: "1", 2: "2 s"})
+        picture = Chart(f"Spectrogram of {clip.name}", time, Axis.of_bands(hertz), height=8)
+        picture.spectrogram(own, float(np.percentile(levels, 99.8)))
+        soundfile.write(file := io.BytesIO(), sound, _RATE, "PCM_16", format="WAV")
+        excerpts.append(Excerpt(clip, picture, data_uri(file.getvalue(), "audio/wav")))
+    return excerpts
+
+
+def _line_spectrum(hertz: Profile, own: Profile, healthy: HealthyProfile | None) -> Chart:
+    low, high = healthy.mean + np.outer([-2, 2], healthy.spread) if healthy else (own, own)
+    y = Axis.over(float(min(own.min(), 0)), float(max(own.max(), high.max())), "dB over floor")
+    chart = Chart("The clip's lines against healthy ones", Axis.of_bands(hertz), y, height=8)
+    chart.area(range(len(hertz)), low, high, "healthy")
+    chart.line(range(len(hertz)), own, "faulty")
+    return chart

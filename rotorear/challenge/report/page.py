@@ -1,59 +1,84 @@
 """The page on one or several result folders."""
 
-import itertools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from rotorear.challenge.official import DRONES, LEADERBOARD, ORIGIN_NOTES
-from rotorear.challenge.report import figures
-from rotorear.challenge.report.bootstrap import RESAMPLES, compare
+from rotorear.challenge.report import charts
+from rotorear.challenge.report.bootstrap import RESAMPLES
+from rotorear.challenge.report.breakdown import FAULT_FAMILIES, NOVELTY, family_of, weak_spots
 from rotorear.challenge.report.mistakes import worst_mistakes
-from rotorear.challenge.report.runs import layout_of, make_runs
+from rotorear.challenge.report.ranking import Ranking, rank
+from rotorear.challenge.report.runs import Run, layout_of, make_runs
 from rotorear.challenge.results import Result
 from rotorear.errors import RotorearError
-from rotorear.pages.html import render
-from rotorear.pages.style import COLOURS, inline, styled
+from rotorear.pages.charts import Axis
+from rotorear.pages.html import COLOURS, render
 from rotorear.storage.files import prepare_file, write_file
 
-_MISTAKES_ON_A_PAGE = 16
 
-
-def write_report(results: Sequence[Result], path: Path) -> None:
-    if len(results) > len(COLOURS):
-        raise RotorearError(f"A report compares at most {len(COLOURS)} result folders.")
+def write_report(results: Sequence[Result], path: Path, *, sweep: bool = False) -> None:
     for result in results:
         if not result.aucs():
             raise RotorearError(f"{result.folder} has nothing to report: {result.score()[1]}.")
     prepare_file(path)
     runs = make_runs(results)
-    count = min(4, max(1, _MISTAKES_ON_A_PAGE // (2 * len(runs))))
+    seeded = [len(run.results) > 1 for run in runs]
+    ranking = rank(runs, tuning=len(runs) > 1 and (sweep or any(seeded)))
+    colours = {run: f"run{n}" for n, run in enumerate(ranking.runs[: len(COLOURS)])}
     official = all(result.origin == "official" for result in results)
-    with styled():
-        details = [
-            {
-                "run": run,
-                "distributions": inline(figures.distributions(run)),
-                "training": run.result.training_loss and inline(figures.training_curve(run)),
-                "mistakes": worst_mistakes(run, count),
-            }
-            for run in runs
-        ]
-        roc = inline(figures.roc_curves(runs))
     page = render(
         "rotorear.challenge.report",
         "challenge.html",
-        runs=runs,
-        details=details,
-        roc=roc,
+        ranking=ranking,
+        scale=_scale(ranking),
+        colours=colours,
+        seeded=sum(seeded),
+        details=[_details(run, colours) for run in colours],
+        roc=[charts.roc_curves(colours, *panel) for panel in _panels(list(colours))],
         layout=layout_of(runs),
         official=official,
         origins=list(dict.fromkeys(ORIGIN_NOTES[result.origin] for result in results)),
         leaderboard=LEADERBOARD if official else (),
         official_drones=DRONES,
-        comparisons=[
-            (first, second, compare(first.result, first.draws, second.result, second.draws))
-            for first, second in itertools.combinations(runs, 2)
-        ],
         resamples=RESAMPLES,
+        families=FAULT_FAMILIES,
+        family_of=family_of,
     )
     write_file(path, page)
+
+
+def _panels(runs: Sequence[Run]) -> list[tuple[str, str, str]]:
+    """Each split and drone, and its title."""
+    return [(s, d, f"{s}, drone {d}") for s, drones in layout_of(runs).items() for d in drones]
+
+
+def _scale(ranking: Ranking) -> Axis:
+    """One that holds every run's interval."""
+    estimates = [e for run in ranking.runs if (e := run.estimate(ranking.figure or ""))]
+    low, high = (
+        min((e.low for e in estimates), default=0),
+        max((e.high for e in estimates), default=0),
+    )
+    margin = max(0.06 * (high - low), 0.1)
+    return Axis.over(max(low - margin, 0), min(high + margin, 100))
+
+
+def _details(run: Run, colours: dict[Run, str]) -> dict[str, Any]:
+    # A mistake's two players weigh 170 kB, and the page should still go by e-mail.
+    mistakes = 4 if colours[run] == "run0" else 2 if len(colours) <= 3 else 1
+    grids, (split, drones) = run.grids(), layout_of([run]).popitem()  # test, if it has labels
+    own = [grid for grid in grids if grid.split == split]
+    aucs = {drone: e.value for drone in drones if (e := run.estimate(f"{split} {drone}"))}
+    return {
+        "run": run,
+        "grids": grids,
+        "has_families": any(family_of(column) for grid in grids for column in grid.columns),
+        "split": split,
+        "weak_spots": weak_spots(aucs, own),
+        "novelty": next((grid.means for grid in own if grid.by == NOVELTY), {}),
+        "distributions": [charts.distributions(run, *panel) for panel in _panels([run])],
+        "training": charts.training_curves(run, colours[run]),
+        "mistakes": worst_mistakes(run, mistakes),
+    }

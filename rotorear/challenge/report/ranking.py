@@ -1,0 +1,47 @@
+"""Which run is best, by how much, and whether that is real."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rotorear.challenge.metric import WEIGHTS
+from rotorear.challenge.report.bootstrap import Difference, same_clips
+from rotorear.challenge.report.runs import Run
+
+_ALL_PAIRS_UP_TO = 8
+
+
+@dataclass(frozen=True)
+class Ranking:
+    runs: list[Run]  # the best first, unless they are `unranked`
+    figure: str | None  # "S", "eval" or "test"
+    unranked: str  # why, if so
+
+    def gap(self, first: Run, second: Run, figure: str | None = None) -> Difference | str:
+        """`first` minus `second`, or the reason why they cannot be compared."""
+        figure = figure or self.figure
+        if figure is None or figure not in first.draws.keys() & second.draws.keys():
+            return "they have no figure in common"
+        for split in WEIGHTS if figure == "S" else [figure]:
+            if not same_clips(first.result, second.result, split):
+                return f"they were not scored on the same {split} clips"
+        return Difference.of(first.draws[figure], second.draws[figure])
+
+    @property
+    def pairs(self) -> list[tuple[Run, Run]]:
+        """Every pair of a few runs. Of many, the best with each of the others."""
+        pairs = list(itertools.combinations(self.runs, 2))
+        return pairs if len(self.runs) <= _ALL_PAIRS_UP_TO else pairs[: len(self.runs) - 1]
+
+
+def rank(runs: Sequence[Run], *, tuning: bool) -> Ranking:
+    """By S. Runs that are tried in `tuning` go by eval, or the choice would be fitted to test."""
+    preferred = ("eval", "test") if tuning else ("S", "eval", "test")
+    figure = next((key for key in preferred if all(key in run.draws for run in runs)), None)
+    given = Ranking(list(runs), figure, "")
+    for run in runs[1:]:
+        if isinstance(reason := given.gap(runs[0], run), str):
+            return Ranking(list(runs), figure, reason)
+    if figure is None:
+        return given
+    return Ranking(sorted(runs, key=lambda run: -run.draws[figure][0]), figure, "")
