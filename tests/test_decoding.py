@@ -164,6 +164,11 @@ def test_a_stale_size_is_not_believed(form, share):
     np.testing.assert_array_equal(assert_whole(with_size(form, share)), hear(encode(form))[0])
 
 
+@pytest.mark.parametrize("form", ["wav", "alaw", "aiff"])
+def test_the_whole_file_s_size_is_not_needed(form):
+    assert_whole(encode(form)[:4] + bytes(4) + encode(form)[8:], within=0)
+
+
 def chunk(name, body):
     return name + struct.pack("<I", len(body)) + body + bytes(len(body) % 2)
 

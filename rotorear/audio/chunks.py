@@ -70,16 +70,20 @@ def chunked_part(content: Content, layout: Layout, origin: int) -> Part:
     size = size if long_size is None or size < 2**32 - 1 else long_size
     placeholder = long_size is None and size >> 24 in (0x7F, 0x80, 0xFF)
     promised = range(start, start if placeholder or size >> 62 else start + size)
-    end = None
+    end, outer = None, layout.demuxer != "caf"  # the others state the whole file's size too
     if content.size is not None:
         if after := _end_of_file(content, layout, start + size, origin):
-            view = View(content, start, start + size) if pcm else View(content, origin, after)
-            return Part(view, layout.demuxer, pcm)
+            if pcm:
+                return Part(View(content, start, start + size), layout.demuxer, pcm)
+            patches = _true_size(layout, origin + layout.name_bytes, after) if outer else {}
+            return Part(View(content, origin, after, patches=patches), layout.demuxer)
         end = _end_of_sound(content, content.size, promised)
     if pcm:
         view = View(content, start, end, marker=_NEXT_FILE if end else _PAST_THE_SOUND)
     else:
-        view = View(content, origin, end, patches=_true_sizes(layout, origin, start, end))
+        patches = _true_size(layout, start - layout.size.size, end)
+        patches |= _true_size(layout, origin + layout.name_bytes, end) if outer else {}
+        view = View(content, origin, end, patches=patches)
     return Part(view, layout.demuxer, pcm, promised)
 
 
@@ -135,17 +139,11 @@ def _end_of_sound(content: Content, size: int, promised: range) -> int:
     return end
 
 
-def _true_sizes(layout: Layout, start: int, sound: int, end: int | None) -> dict[int, bytes]:
-    """The size fields of a file and of its sound, as they would be if both stopped at `end`."""
-    width = layout.size.size
-    sizes = {sound - width: sound}
-    if layout.demuxer != "caf":
-        sizes[start + layout.name_bytes] = start + layout.name_bytes + width
-    most = 2 ** (7 * width + 4) - 16
-    return {
-        offset: layout.size.pack(most if end is None else min(most, end - body + layout.counted))
-        for offset, body in sizes.items()
-    }
+def _true_size(layout: Layout, offset: int, end: int | None) -> dict[int, bytes]:
+    """The size field at `offset`, as it would be if its chunk stopped at `end`."""
+    most = 2 ** (7 * layout.size.size + 4) - 16
+    size = most if end is None else end - offset - layout.size.size + layout.counted
+    return {offset: layout.size.pack(min(size, most))}
 
 
 def _pcm(fmt: bytes) -> Pcm | None:
