@@ -4,6 +4,9 @@
 detector: wavenet  # which detector to train or score with: a name, or FILE.py:CLASS
 params: {}  # the detector's own parameters, such as {blocks: 4}; as a flag, --param blocks=4
 
+layout: icsv31  # of the data: icsv31 (the three folders below), dcase, or manifest
+data_dir: ./data  # for dcase: the folder that holds a folder for each machine
+manifest:  # a CSV that lists each clip's file, split, group, condition and label
 train_dir: ./data/train  # healthy training clips
 eval_dir: ./data/eval  # eval clips, labelled by their names
 test_dir: ./data/test  # test clips
@@ -26,6 +29,7 @@ precision: auto  # of training: auto, fp32 or bf16; auto is bf16 on a GPU that h
 compile: false  # torch.compile the training step; it is slow to start, so only long runs can gain
 eager: false  # train in plain PyTorch, without the GPU's kernels and its CUDA graph
 n_workers: 4  # threads that decode audio
+tensorboard:  # a folder to log the training losses in; needs the tensorboard extra
 energy: false  # report the energy used and its CO2; needs the energy extra
 
 sr: 16000  # sample rate in Hz; other rates are resampled

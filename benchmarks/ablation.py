@@ -5,8 +5,7 @@ from statistics import fmean
 
 from sets import build_sets, make_parser, settings_for
 
-from rotorear.challenge.metric import drone_aucs
-from rotorear.challenge.results import make_split
+from rotorear.challenge.metric import Scored, drone_aucs
 from rotorear.dataset import list_split
 from rotorear.detectors.base import new_detector
 from rotorear.runtime.device import choose_device
@@ -35,11 +34,11 @@ def main() -> None:
                 seeded = replace(settings, seed=settings.seed + repeat, params=params)
                 detector = new_detector(seeded, device)
                 detector.fit(train)
-                scores = dict(zip(held_out.fingerprints, detector.score(held_out), strict=True))
-                aucs.append(
-                    drone_aucs(make_split("eval", scores, settings.eval_dir, data, None).clips).mean
-                    or 0
-                )
+                scored = [
+                    Scored(c.name, c.drone, c.direction, score, "_anomaly_" in c.name)
+                    for c, score in zip(held_out, detector.score(held_out), strict=True)
+                ]
+                aucs.append(drone_aucs(scored).mean or 0)
             print(f"| {name} | {variant} | {fmean(aucs):.2f} |", flush=True)
 
 

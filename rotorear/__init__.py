@@ -18,17 +18,33 @@ __all__ = [
     "Monitor",
     "Recording",
     "RotorearError",
+    "embed",
     "enroll",
+    "figures",
     "fit",
     "load",
     "load_monitor",
+    "load_split",
     "save",
     "scan",
     "score",
+    "score_table",
 ]
 
 if TYPE_CHECKING:
-    from rotorear.api import enroll, fit, load, load_monitor, save, scan, score
+    from rotorear.api import (
+        embed,
+        enroll,
+        figures,
+        fit,
+        load,
+        load_monitor,
+        load_split,
+        save,
+        scan,
+        score,
+        score_table,
+    )
     from rotorear.audio import Recording
     from rotorear.clips import Clip
     from rotorear.detectors.base import Detector

@@ -4,13 +4,22 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rotorear.audio import Recording, Source, expand
+from rotorear.challenge.labels import Label, find_labels, read_labels
+from rotorear.challenge.layouts import LabelledClip, layout_for
+from rotorear.challenge.metric import Scored, drone_aucs
 from rotorear.clips import Clip
-from rotorear.config import DEFAULT_FALSE_ALARM_RATE, ENROLMENT_DETECTOR, from_keywords
+from rotorear.config import (
+    DEFAULT_FALSE_ALARM_RATE,
+    ENROLMENT_DETECTOR,
+    from_keywords,
+    load_settings,
+)
 from rotorear.dataset import parse_name
 from rotorear.detectors.base import Detector, new_detector
 from rotorear.detectors.saving import load_model, save_model
@@ -19,6 +28,10 @@ from rotorear.lines.bands import Band as Band  # for rotorear.Band
 from rotorear.monitor import enrolment
 from rotorear.monitor.monitor import Finding, Monitor
 from rotorear.runtime.device import choose_device
+from rotorear.storage.tables import name_key
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # A file, a folder of files, or samples with their rate.
 Audio = str | os.PathLike[str] | Recording
@@ -56,8 +69,7 @@ def fit(
     chosen = from_keywords(settings | {"detector": detector})
     fitted = new_detector(chosen, choose_device(chosen))
     clips = _clips(healthy)
-    named = [(clip.name, parse_name(clip.name)) for clip in clips]
-    if barred := [name for name, f in named if f and not f.belongs_in("train")]:
+    if barred := [clip.name for clip in clips if not _is_for_training(clip)]:
         raise RotorearError(f"Eval, test and faulty clips are not for training:{listing(barred)}")
     fitted.fit(fitted.read_clips(clips, threads=chosen.n_workers, skip_bad=chosen.skip_bad))
     return fitted
@@ -66,6 +78,47 @@ def fit(
 def score(detector: Detector, clips: Audio | Iterable[Audio | Clip]) -> NDArray[np.float64]:
     """One score a clip, in the order given; a folder's files count in sorted order."""
     return detector.score(detector.read_clips(_clips(clips)))
+
+
+def load_split(split: str, **settings: object) -> list[LabelledClip]:
+    """The clips of "train", "eval" or "test", with their labels, in any layout."""
+    if split not in ("train", "eval", "test"):
+        raise RotorearError(f"The split must be train, eval or test, not {split!r}.")
+    layout = layout_for(load_settings(**settings))
+    clips = layout.clips(split)
+    truth = layout.truth(split, [clip.name for clip in clips], layout.place(split)).clips
+    return [replace(own, source=c.source, split=split) for own, c in zip(truth, clips, strict=True)]
+
+
+def score_table(detector: Detector, clips: Audio | Iterable[Audio | Clip]) -> "pd.DataFrame":
+    """A row a clip: `name`, `drone`, `direction`, `faulty` (NA if unknown), `fault`, `score`."""
+    import pandas as pd
+
+    own = _with_test_labels(_clips(clips))
+    columns = ("name", "drone", "direction", "faulty", "fault")
+    table = pd.DataFrame({column: [getattr(clip, column) for clip in own] for column in columns})
+    return table.astype({"faulty": "boolean"}).assign(score=score(detector, own))
+
+
+def figures(table: "pd.DataFrame") -> "pd.DataFrame":
+    """The `auc` and `pauc` of a `score_table` in percent, by drone and as their `mean`."""
+    import pandas as pd
+
+    if unlabelled := table["name"][table["faulty"].isna()].tolist():
+        raise RotorearError(f"These clips have no label:{listing(unlabelled)}")
+    columns = ["name", "drone", "direction", "score", "faulty"]
+    clips = [Scored(*row) for row in table[columns].itertuples(index=False)]
+    areas = {"auc": drone_aucs(clips), "pauc": drone_aucs(clips, partial=True)}
+    return pd.DataFrame(
+        {k: own.drones | {"mean": own.mean} for k, own in areas.items()}, dtype=float
+    )
+
+
+def embed(detector: Detector, clips: Audio | Iterable[Audio | Clip]) -> NDArray[np.float64]:
+    """(clips, dimensions): what the detector makes of each clip, as the mean over its windows."""
+    rows = detector.read_clips(_clips(clips))
+    embedded = detector.map_windows(lambda own, _: detector.embed_windows(own), rows, "Embedding")
+    return rows.mean_by_clip(embedded.cpu().numpy())
 
 
 def save(detector: Detector, path: str | os.PathLike[str]) -> None:
@@ -83,21 +136,41 @@ def _sources(audio: Audio | Iterable[Audio]) -> list[Source]:
     return [clip.source for clip in _clips(audio)]
 
 
-def _clips(audio: Audio | Iterable[Audio | Clip]) -> list[Clip]:
-    """Files with the challenge's names get their drone and direction from them."""
+def _clips(audio: Audio | Iterable[Audio | Clip]) -> list[LabelledClip]:
+    """Files with the challenge's names get their drone, direction and label from them."""
     clips = []
     for item in [audio] if isinstance(audio, str | os.PathLike | Recording | Clip) else audio:
         if isinstance(item, Clip):
             named = isinstance(item.source, str | os.PathLike)
-            clips.append(replace(item, source=Path(str(item.source))) if named else item)
+            source = Path(str(item.source)) if named else item.source
+            clips.append(replace(LabelledClip(**vars(item)), source=source))
         elif isinstance(item, Recording):
-            clips.append(Clip(item.name, item))
+            clips.append(LabelledClip(item.name, item))
         elif isinstance(item, str | os.PathLike):
             for path in expand([Path(item)]):
-                fields = parse_name(path.stem)
-                clips.append(
-                    Clip(path.stem, path, *(fields.drone, fields.direction) if fields else ())
-                )
+                known = parse_name(path.stem)
+                clips.append(LabelledClip(path.stem, path, **vars(known) if known else {}))
         else:
             raise RotorearError("Give paths, or arrays with their rate: Recording(samples, rate).")
     return clips
+
+
+def _is_for_training(clip: LabelledClip) -> bool:
+    named = parse_name(clip.name)
+    return (
+        not clip.faulty and clip.split in ("", "train") and (not named or named.belongs_in("train"))
+    )
+
+
+def _with_test_labels(clips: list[LabelledClip]) -> list[LabelledClip]:
+    """The challenge's test clips get theirs from the table beside their folder."""
+    labels: dict[str, Label] = {}
+    for folder in {
+        Path(str(c.source)).parent for c in clips if c.split == "test" and c.faulty is None
+    }:
+        labels |= read_labels(table) if (table := find_labels(folder)) else {}
+    found = (clip.faulty is None and labels.get(name_key(clip.name)) for clip in clips)
+    return [
+        replace(c, faulty=x.faulty, fault=x.fault) if x else c
+        for c, x in zip(clips, found, strict=True)
+    ]

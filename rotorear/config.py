@@ -32,6 +32,9 @@ class Settings:
     """config.yaml holds each field's default and says what it means."""
 
     detector: str | type  # a registered name, FILE.py:CLASS or, from the API, the class
+    layout: str
+    data_dir: Path
+    manifest: Path | None
     train_dir: Path
     eval_dir: Path
     test_dir: Path
@@ -51,6 +54,7 @@ class Settings:
     compile: bool
     eager: bool
     n_workers: int
+    tensorboard: Path | None
     energy: bool
     sr: int
     n_fft: int
@@ -99,6 +103,7 @@ _RANGES = {
     "n_mels": (1, 1024),
 }
 _CHOICES = {
+    "layout": ("icsv31|dcase|manifest", "icsv31, dcase or manifest"),
     "detector": (r"[\w-]+", "a name, or FILE.py:CLASS"),
     "device": (r"auto|cpu|cuda(:\d{1,2})?", "auto, cpu, cuda or cuda:N"),
     "precision": ("auto|fp32|bf16", "auto, fp32 or bf16"),
@@ -117,6 +122,8 @@ def load_settings(
     given = _parse_all(overrides, "")
     params = chosen.pop("params", {}) | given.pop("params", {})
     chosen |= given
+    if chosen.get("manifest"):
+        chosen.setdefault("layout", "manifest")
     values = _read_yaml(DEFAULTS_FILE) | _parse_all(defaults or {}, "") | chosen
     params = values.pop("params", {}) | params
     if missing := sorted(KEY_TYPES.keys() - values.keys()):

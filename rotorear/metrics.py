@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+MAX_FPR = 0.1
+
 
 def roc_auc(positive: ArrayLike, scores: ArrayLike) -> float | None:
     """The chance that a positive outscores a negative, ties counting half; None for one class."""
@@ -10,6 +12,22 @@ def roc_auc(positive: ArrayLike, scores: ArrayLike) -> float | None:
     if is_positive.all() or not is_positive.any():
         return None
     return float(weighted_aucs(is_positive, scores, np.ones((1, len(is_positive))))[0])
+
+
+def partial_auc(positive: ArrayLike, scores: ArrayLike) -> float | None:
+    """The area up to `MAX_FPR`, scaled by McClish's correction so that chance is still a half."""
+    is_positive, values = np.asarray(positive, bool), np.asarray(scores, float)
+    if is_positive.all() or not is_positive.any():
+        return None
+    thresholds, rates = np.unique(values)[::-1], []
+    for own in (np.sort(values[~is_positive]), np.sort(values[is_positive])):
+        rates.append(np.r_[0, len(own) - own.searchsorted(thresholds)] / len(own))
+    false, true = rates
+    within = int(false.searchsorted(MAX_FPR, "right"))
+    edge = np.interp(MAX_FPR, false[within - 1 : within + 1], true[within - 1 : within + 1])
+    false, true = np.r_[false[:within], MAX_FPR], np.r_[true[:within], edge]
+    area, chance = np.diff(false) @ (true[1:] + true[:-1]) / 2, MAX_FPR**2 / 2
+    return float(1 + (area - chance) / (MAX_FPR - chance)) / 2
 
 
 def weighted_aucs(

@@ -110,7 +110,7 @@ def test_no_s_without_labels_or_eval_scores_and_the_reason_is_given(cli, model, 
 def test_eval_scores_of_another_model_do_not_enter_s(cli, model):
     cli.ok("eval")
     cli.ok("train", *TINY, "--seed", 1)
-    assert "eval_score.csv is not from this model" in cli.ok("test").out
+    assert "S is undefined: this model has no" in cli.ok("test").out
 
 
 def test_labels_of_other_clips_are_refused_if_chosen_and_explained_if_found(cli, model, data):

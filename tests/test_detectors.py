@@ -1,5 +1,6 @@
 """The contract that every registered detector keeps, and what the line detectors add to it."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -158,3 +159,17 @@ def test_an_interrupted_ensemble_resumes_to_the_same_scores(cli, data, monkeypat
         assert cli(*flags).code == 130
     assert "Resuming after epoch 1" in cli.ok(*flags, "--resume").err
     assert scores_in("results/ensemble/test_score.csv") == scores_in("straight/test_score.csv")
+
+
+@pytest.mark.parametrize("name", ["wavenet", "ensemble"])
+def test_an_exported_detector_scores_alike_on_onnx_runtime(cli, fitted, name):
+    import onnxruntime
+
+    save_model(fitted[name], Path("model.pth"))
+    cli.ok("export", "model.onnx", "--model", "model.pth")
+    assert str(Path(__file__).parents[1]).encode() not in Path("model.onnx").read_bytes()
+    session = onnxruntime.InferenceSession("model.onnx")
+    described = json.loads(session.get_modelmeta().custom_metadata_map["rotorear"])
+    number = described["conditions"].index({"drone": "B", "direction": "back"})
+    [found] = session.run(None, {"audio": np.stack(PROBES), "condition": np.array(number)})
+    np.testing.assert_allclose(found, fitted[name].score(clips_of(PROBES, "B")), rtol=1e-3)

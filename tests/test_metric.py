@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 from rotorear.challenge.metric import Scored, drone_aucs, final_score, seen_and_unseen
 from rotorear.challenge.official import LEADERBOARD
 from rotorear.dataset import ClipName, parse_name
-from rotorear.metrics import roc_auc
+from rotorear.metrics import partial_auc, roc_auc
 
 scores = st.one_of(st.integers(0, 4).map(float), st.floats(-1e9, 1e9))
 
@@ -15,6 +15,8 @@ scores = st.one_of(st.integers(0, 4).map(float), st.floats(-1e9, 1e9))
 def test_auc_agrees_with_scikit_learn_ties_included(normal, faulty):
     truth = [False] * len(normal) + [True] * len(faulty)
     assert roc_auc(truth, normal + faulty) == pytest.approx(roc_auc_score(truth, normal + faulty))
+    expected = roc_auc_score(truth, normal + faulty, max_fpr=0.1)
+    assert partial_auc(truth, normal + faulty) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("entry", LEADERBOARD, ids=lambda entry: entry.name)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 from sounds import hum, scores_in, write
 
-from rotorear.challenge import results
+from rotorear.challenge.layouts import icsv31
 from rotorear.challenge.metric import Scored
 from rotorear.challenge.report.bootstrap import Estimate, resample
 from rotorear.challenge.report.mistakes import worst_mistakes
@@ -73,7 +73,7 @@ def test_the_worst_mistakes_are_the_clips_furthest_on_the_wrong_side():
 def test_the_leaderboard_is_only_for_official_data(cli, model, monkeypatch):
     cli.ok("eval")
     for origin in ("other", "simulated", "unverified", "official"):
-        monkeypatch.setattr(results, "origin_of", lambda *_, origin=origin: origin)
+        monkeypatch.setattr(icsv31, "origin_of", lambda *_, origin=origin: origin)
         cli.ok("report", "results/baseline")
         assert ("TCLAB" in Path("results/baseline/report.html").read_text("utf-8")) == (
             origin == "official"

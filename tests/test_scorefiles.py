@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -9,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rotorear.challenge import official
-from rotorear.challenge.scorefiles import read_labels, read_scores, write_scores
+from rotorear.challenge.labels import read_labels
+from rotorear.challenge.scorefiles import read_scores, write_scores
 from rotorear.errors import RotorearError
 from rotorear.storage.tables import format_table
 
@@ -66,6 +68,9 @@ def test_scores_survive_writing_exactly(tmp_path_factory, values):
         (SCORES.partition("\n")[2], read_scores, "needs a header"),
         ("File,Score\n", read_scores, "has no scores"),
         (LABELS.replace("normal,N", ",N"), read_labels, "line 2.*empty"),
+        ("file_name,label\na,normal\nb,nomal\n", read_labels, "line 3.*'nomal' is not clearly"),
+        (LABELS.replace("anomaly,PC4", "?,?"), read_labels, r"line 3.*'\?' is not clearly"),
+        (SCORES + "," * 2**19, read_scores, "longer than the limit"),
         (LABELS.replace("normal,N", "nromal,N"), read_labels, "line 2.*contradicts"),
     ],
 )
@@ -73,6 +78,24 @@ def test_bad_rows_are_named(tmp_path, text, read, message):
     (tmp_path / "bad.csv").write_text(text)
     with pytest.raises(RotorearError, match=message):
         read(tmp_path / "bad.csv")
+
+
+def test_a_fault_may_go_by_any_word_that_its_type_backs(tmp_path):
+    (tmp_path / "l.csv").write_text("file_name,label,fault_type\na,dented,MF2\nb,PC1,\nc,Faulty,\n")
+    assert [(x.faulty, x.fault) for x in read_labels(tmp_path / "l.csv").values()] == [
+        (True, "MF2"),
+        (True, "PC1"),
+        (True, ""),
+    ]
+
+
+def test_a_table_takes_memory_for_its_values_only(tmp_path):
+    (path := tmp_path / "wide.csv").write_text("File,Score\n" + ",,,,,,,,,\n" * 50_000 + "a,1\n")
+    tracemalloc.start()
+    assert read_scores(path) == {"a": 1}
+    used = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert used < 3 * path.stat().st_size
 
 
 def test_labels_are_read_from_their_zip(tmp_path):

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from rotorear.metrics import roc_auc
+from rotorear.metrics import partial_auc, roc_auc
 
 Figure = TypeVar("Figure", float, "NDArray[np.float64]")
 
@@ -26,6 +26,7 @@ class Scored:
     score: float
     faulty: bool
     fault: str = ""
+    domain: str = ""  # in DCASE, source or target
 
 
 @dataclass(frozen=True)
@@ -37,16 +38,17 @@ class Aucs:
     undefined: list[str]
 
 
-def auc_of(clips: Sequence[Scored]) -> float | None:
-    auc = roc_auc([clip.faulty for clip in clips], [clip.score for clip in clips])
+def auc_of(clips: Sequence[Scored], *, partial: bool = False) -> float | None:
+    area = partial_auc if partial else roc_auc
+    auc = area([clip.faulty for clip in clips], [clip.score for clip in clips])
     return None if auc is None else 100 * auc
 
 
-def drone_aucs(clips: Sequence[Scored]) -> Aucs:
+def drone_aucs(clips: Sequence[Scored], *, partial: bool = False) -> Aucs:
     drones, undefined = {}, []
     for drone in sorted({clip.drone for clip in clips}):
         own = [clip for clip in clips if clip.drone == drone]
-        drones[drone] = auc_of(own)
+        drones[drone] = auc_of(own, partial=partial)
         if drones[drone] is None:
             undefined.append(
                 f"drone {drone} has only {'faulty' if own[0].faulty else 'normal'} clips"

@@ -1,10 +1,13 @@
-"""A result folder: its score files, where they came from, and the figures that they give."""
+"""A result folder: its score files, checked against their data, and the figures that they give."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from rotorear.challenge import record
+from rotorear.challenge.labels import read_labels
+from rotorear.challenge.layouts import LAYOUTS, Layout, layout_for
 from rotorear.challenge.metric import (
     WEIGHTS,
     Aucs,
@@ -13,22 +16,13 @@ from rotorear.challenge.metric import (
     final_score,
     seen_and_unseen,
 )
-from rotorear.challenge.official import Origin, origin_of
-from rotorear.challenge.scorefiles import (
-    Label,
-    check_same_clips,
-    find_labels,
-    read_labels,
-    read_scores,
-    score_file,
-)
+from rotorear.challenge.official import Origin
+from rotorear.challenge.scorefiles import check_same_clips, read_scores, score_file
+from rotorear.clips import Clip
 from rotorear.config import Settings
-from rotorear.dataset import list_split, parse_names
 from rotorear.errors import RotorearError, listing
-from rotorear.storage.files import file_digest, read_json
+from rotorear.storage.files import read_json
 from rotorear.storage.tables import name_key
-
-METRICS_FILE = "metrics.json"
 
 
 @dataclass(frozen=True)
@@ -39,8 +33,11 @@ class Split:
     scores: Mapping[str, float]
     clips: list[Scored]
     origin: Origin
-    folder: Path  # of the clips, though it may not exist
+    folder: Path  # where the clips are listed, though it may not exist
     unlabelled: str = ""
+    audio: Mapping[str, Clip] = field(default_factory=dict)  # by `name_key`, if it is at hand
+    own_figures: Mapping[str, Any] = field(default_factory=dict)  # of the layout's own challenge
+    skipped: int = 0  # unusable files, which have no score
 
 
 @dataclass
@@ -51,6 +48,9 @@ class Result:
     notes: list[str] = field(default_factory=list)
     sources: dict[str, Any] = field(default_factory=dict)  # the records that match their files
     training_loss: list[float] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)  # the detector's, seed included
+    training_data: str = ""  # a digest of the clips that it learnt from
+    layout: str = "icsv31"
 
     @property
     def origin(self) -> Origin:
@@ -62,10 +62,14 @@ class Result:
         figures = {
             name: drone_aucs(split.clips) for name, split in self.splits.items() if split.clips
         }
-        if "test" in figures:
+        if "test" in figures and self.layout == "icsv31":
             groups = seen_and_unseen(self.splits["test"].clips)
             figures |= {f"test_{group}": aucs for group, aucs in groups.items()}
         return figures
+
+    def paucs(self) -> dict[str, Aucs]:
+        labelled = (split for split in self.splits.values() if split.clips)
+        return {split.name: drone_aucs(split.clips, partial=True) for split in labelled}
 
     def score(self) -> tuple[float | None, str]:
         """S, or None and the reason."""
@@ -79,95 +83,20 @@ class Result:
                 reasons.append(f"in {name}, {' and '.join(aucs[name].undefined)}")
             else:
                 means.append(mean)
+        if len({source["model_sha256"] for source in self.sources.values()}) > 1:
+            reasons.append("the two score files are from different models")
         return (None, "; ".join(reasons)) if reasons else (final_score(*means), "")
 
     def figures(self) -> dict[str, Any]:
         score, reason = self.score()
-        aucs = {name: asdict(aucs) for name, aucs in self.aucs().items()}
-        return {"data": self.origin, "S": score, "why_no_S": reason or None, "auc": aucs}
-
-
-@dataclass(frozen=True)
-class TestLabels:
-    path: Path | None
-    labels: dict[str, Label]
-    missing: str = ""  # why there are none
-
-
-def labels_for(names: list[str], test_dir: Path, chosen: Path | None) -> TestLabels:
-    """The labels of these test clips: from the chosen file, or from one beside the test folder."""
-    path = chosen or find_labels(test_dir)
-    if path is None:
-        return TestLabels(None, {}, f"no test labels lie beside {test_dir} (give --test-labels)")
-    labels = read_labels(path)
-    if unknown := [name for name in names if name_key(name) not in labels]:
-        problem = f"{path} has no label for {len(unknown)} of the test clips"
-        if chosen:
-            raise RotorearError(f"{problem}:{listing(unknown)}")
-        return TestLabels(path, labels, f"{problem}, such as {unknown[0]}")
-    return TestLabels(path, labels)
-
-
-def make_split(
-    name: str,
-    scores: Mapping[str, float],
-    folder: Path,
-    source: Path,
-    test: TestLabels | None,
-) -> Split:
-    """Join scores with the truth, which is in the clips' names or else in the test labels."""
-    fields = parse_names(list(scores), name, source)
-    origin = origin_of(name, ((f.drone, f.direction) for f in fields), folder)
-    in_names = all(f.faulty is not None for f in fields)
-    if test and test.missing and not in_names:
-        return Split(name, scores, [], origin, folder, test.missing)
-    clips = []
-    for (clip, score), f in zip(scores.items(), fields, strict=True):
-        in_labels = test and not test.missing and test.labels[name_key(clip)]
-        label = in_labels or Label(clip, bool(f.faulty), "")
-        clips.append(Scored(clip, f.drone, f.direction, score, label.faulty, label.fault))
-    return Split(name, scores, clips, origin, folder)
-
-
-def read_sources(result_dir: Path) -> dict[str, Any]:
-    """What eval and test recorded of the model and the clips behind each score file."""
-    return dict(read_json(result_dir / METRICS_FILE).get("sources", {}))
-
-
-def result_of_model(result_dir: Path, sources: dict[str, Any], model_sha256: str) -> Result:
-    """The score files that, by the record, one model wrote. Any other is left out of S."""
-    result = Result(result_dir)
-    for name in WEIGHTS:
-        path, source = score_file(result_dir, name), sources.get(name, {})
-        if not path.exists():
-            result.absent[name] = f"{path} is not there yet (run {name}.py)"
-        elif source.get("model_sha256") != model_sha256 or source["csv_sha256"] != file_digest(
-            path
-        ):
-            result.absent[name] = f"{path} is not from this model (run {name}.py again)"
-        else:
-            scores, folder = read_scores(path), Path(source["folder"])
-            test = (
-                labels_for(list(scores), folder, _recorded_labels(source))
-                if name == "test"
-                else None
-            )
-            result.splits[name] = make_split(name, scores, folder, path, test)
-            result.notes += _caveats(name, source)
-    return result
-
-
-def _recorded_labels(source: dict[str, Any]) -> Path | None:
-    path = Path(source.get("labels") or "")
-    return path if path.is_file() else None
-
-
-def _caveats(split: str, source: dict[str, Any]) -> list[str]:
-    counts = {
-        "unusable files are left out": source.get("skipped"),
-        "clips are copies of training clips, which flatters it": source.get("trained_on"),
-    }
-    return [f"In the {split} result, {count} {what}." for what, count in counts.items() if count]
+        return {
+            "data": self.origin,
+            "S": score,
+            "why_no_S": reason or None,
+            "auc": {name: asdict(aucs) for name, aucs in self.aucs().items()},
+            "pauc": {name: asdict(aucs) for name, aucs in self.paucs().items()},
+            **(self.splits["test"].own_figures if "test" in self.splits else {}),
+        }
 
 
 def read_result(result_dir: Path, settings: Settings) -> Result:
@@ -176,36 +105,94 @@ def read_result(result_dir: Path, settings: Settings) -> Result:
         raise RotorearError(
             f"{result_dir} has neither eval_score.csv nor test_score.csv. Run eval.py and test.py."
         )
-    result, sources = Result(result_dir), read_sources(result_dir)
+    recorded = read_json(result_dir / record.METRICS_FILE)
+    if "layout" not in settings.chosen and recorded.get("layout") in LAYOUTS:
+        settings = replace(settings, layout=recorded["layout"])
+    result = Result(result_dir, layout=settings.layout)
     for name in WEIGHTS:
-        path = score_file(result_dir, name)
-        if not path.exists():
+        if (path := score_file(result_dir, name)).exists():
+            source = recorded.get("sources", {}).get(name, {})
+            add_split(result, name, layout_as_recorded(settings, name, source), source)
+        else:
             result.absent[name] = f"there is no {path}"
-            continue
-        scores = read_scores(path)
-        source = sources.get(name, {})
-        folder = settings.folder(name)
-        chosen = f"{name}_dir" in settings.chosen
-        if not chosen and "folder" in source and Path(source["folder"]).is_dir():
-            folder = Path(source["folder"])
-        if source.get("csv_sha256") == file_digest(path):
-            result.sources[name] = source
-            result.notes += _caveats(name, source)
-        checked = chosen or folder.is_dir()
-        if checked:
-            check_same_clips(path, scores, [clip.name for clip in list_split(folder, name)], folder)
-        test = None
-        if name == "test":
-            given = settings.test_labels or (None if chosen else _recorded_labels(source))
-            test = labels_for(list(scores), folder, given)
-            if test.path and not checked:
-                check_same_clips(path, scores, [x.name for x in test.labels.values()], test.path)
-                checked = True
-        if not checked:
-            result.notes.append(f"{path} was not checked for missing clips: give --{name}-dir.")
-        result.splits[name] = make_split(name, scores, folder, path, test)
-    if len({source["model_sha256"] for source in result.sources.values()}) > 1:
-        result.notes.append(f"{METRICS_FILE} says that the two files are from different models.")
-    elif result.sources:
-        result.training_loss = read_json(result_dir / METRICS_FILE)["training_loss"]
+    if len({source["model_sha256"] for source in result.sources.values()}) == 1:
+        result.training_loss = recorded["training_loss"]
+        result.settings = recorded.get("settings", {})
+        result.training_data = recorded.get("training_data", {}).get("sha256", "")
     return result
+
+
+def layout_as_recorded(settings: Settings, split: str, source: record.Source) -> Layout:
+    """The data is where the user says, or else where the run had it, or else in its usual place."""
+    key, found = LAYOUTS[settings.layout].place_key(split), dict[str, Any]()
+    if key not in settings.chosen:
+        if "folder" in source and Path(source["folder"]).exists():
+            found[key] = Path(source["folder"])
+        if not settings.test_labels and Path(source.get("labels") or "").is_file():
+            found["test_labels"] = Path(source["labels"])
+    return layout_for(replace(settings, **found))
+
+
+def add_split(result: Result, name: str, layout: Layout, source: record.Source) -> None:
+    """Join a score file with the truth. One that is not of this data is refused."""
+    path, place = score_file(result.folder, name), layout.place(name)
+    scores = read_scores(path)
+    source = source if record.is_of_file(source, path, scores) else {}
+    at_hand = result.layout != "icsv31" or layout.has(name)
+    audio = {name_key(clip.name): clip for clip in layout.clips(name)} if at_hand else {}
+    if at_hand:
+        left_out = _check_clips(path, scores, [c.name for c in audio.values()], place, source)
+        if source and not record.is_of_clips(source, layout.clips(name), path):
+            raise RotorearError(
+                f"{path} is of other clips than those now in {place}. Run {name}.py again, or "
+                "point to the clips that it was scored on."
+            )
+    truth = layout.truth(name, list(scores), path)
+    if not at_hand and truth.table:
+        names = [label.name for label in read_labels(truth.table).values()]
+        left_out = _check_clips(path, scores, names, truth.table, source)
+    elif not at_hand:
+        left_out = source.get("skipped_clips", [])
+        result.notes.append(f"{path} was not checked for missing clips: give --{name}-dir.")
+    if not truth.missing and source.get("labels_sha256") not in (
+        None,
+        record.labels_digest(truth.clips),
+    ):
+        if not at_hand:
+            raise RotorearError(
+                f"{truth.table} has other labels than {path} was scored with. If they are of the "
+                "same clips, show that with --test-dir."
+            )
+        result.notes.append(f"The {name} labels have changed since the clips were scored.")
+    pairs = [] if truth.missing else zip(truth.clips, scores.items(), strict=True)
+    clips = [
+        Scored(clip, c.drone, c.direction, score, bool(c.faulty), c.fault, c.domain)
+        for c, (clip, score) in pairs
+    ]
+    own = layout.own_figures(clips) if clips and name == "test" else {}
+    origin, skipped = layout.origin(name, truth.clips), source.get("skipped", 0)
+    result.splits[name] = Split(
+        name, scores, clips, origin, place, truth.missing, audio, own, skipped
+    )
+    if source:
+        result.sources[name] = source
+    if skipped:
+        result.notes.append(
+            f"In the {name} result, {skipped} unusable files are left out.{listing(left_out, 5)}"
+        )
+    if leaked := source.get("trained_on"):
+        result.notes.append(
+            f"In the {name} result, {leaked} clips are copies of training clips, which flatters it."
+        )
+
+
+def _check_clips(
+    path: Path, scores: Mapping[str, float], names: list[str], of: Path, source: record.Source
+) -> list[str]:
+    """Only as many clips may lack a score as the run skipped. Return those."""
+    scored = set(map(name_key, scores))
+    left_out = [name for name in names if name_key(name) not in scored]
+    if len(left_out) <= source.get("skipped", 0):
+        names = [name for name in names if name_key(name) in scored]
+    check_same_clips(path, scores, names, of)
+    return left_out

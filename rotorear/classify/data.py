@@ -85,7 +85,7 @@ def _from_folders(root: Path) -> Labelled:
 def _from_table(path: Path, column: str | None) -> Labelled:
     needed = ["file_name", "label", *([column_key(column)] if column else [])]
     clips, labels, groups = [], {}, {}
-    for line, row in load_table(path, needed).rows.items():
+    for line, row in load_table(path, needed).rows:
         if empty := [name for name in needed if not row[name]]:
             raise RotorearError(f"{path}, line {line}: {empty[0]} is empty.")
         file = path.parent / row["file_name"].replace("\\", "/")

@@ -6,9 +6,9 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 
-from rotorear.cli import challenge, classify, data, demo, doctor, entry, monitor
+from rotorear.cli import challenge, classify, data, demo, doctor, entry, monitor, sweep
 from rotorear.cli.flags import add_commands
-from rotorear.cli.process import tune_process
+from rotorear.cli.process import Terminated, termination_as_interrupt, tune_process
 from rotorear.errors import RotorearError
 from rotorear.runtime.version import __version__
 
@@ -20,6 +20,7 @@ COMMANDS: dict[str, Callable[[argparse.ArgumentParser], None]] = {
     "eval": challenge.evaluate,
     "test": challenge.test,
     "run": challenge.run,
+    "sweep": sweep.sweep,
     "score": challenge.score,
     "report": entry.report,
     "submit": entry.submit,
@@ -64,10 +65,14 @@ def _execute(build: Callable[[], argparse.ArgumentParser], argv: Sequence[str] |
     try:
         arguments = build().parse_args(argv)
         tune_process()
-        return int(arguments.action(arguments) or 0)
+        with termination_as_interrupt():
+            return int(arguments.action(arguments) or 0)
     except (RotorearError, OSError) as error:
         log.error("error: %s", error)
         return EXIT_ERROR
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         log.error("Interrupted.")
-        return EXIT_INTERRUPTED
+        return interrupt.code if isinstance(interrupt, Terminated) else EXIT_INTERRUPTED
+    except Exception:  # Python's own exit code is 1, which from a scan means anomalous
+        log.exception("error: this should not happen, unless it is in code of your own.")
+        return EXIT_ERROR

@@ -5,8 +5,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from rotorear.cli.flags import add_settings, settings_from
+from rotorear.errors import RotorearError
 
-DATA_KEYS = ("eval_dir", "test_dir", "test_labels")
+DATA_KEYS = ("eval_dir", "test_dir", "test_labels", "layout", "data_dir", "manifest")
 
 
 def _pipeline(parser: ArgumentParser, *, train: bool, splits: list[str]) -> None:
@@ -65,19 +66,30 @@ def score(parser: ArgumentParser) -> None:
 
 
 def export(parser: ArgumentParser) -> None:
-    """Write a trained WaveNet as a file that the official eval.py and test.py load."""
+    """Write a model for ONNX Runtime (FILE.onnx), or a WaveNet for the official code."""
 
     def action(arguments: Namespace) -> None:
+        settings, out = settings_from(arguments), arguments.out
         import torch
 
-        from rotorear.detectors.official import export_official
         from rotorear.detectors.saving import load_model
 
-        settings = settings_from(arguments)
-        detector = load_model(settings.model_file, settings, torch.device("cpu"))
-        flags = export_official(detector, arguments.out)
-        print(f"Wrote {arguments.out}. Its features are {flags}")
+        path = arguments.model or settings.model_file
+        if out.exists() and path.exists() and out.samefile(path):
+            raise RotorearError(f"{out} is the model itself. Choose another name for the output.")
+        detector = load_model(path, settings, torch.device("cpu"))
+        if out.suffix.lower() == ".onnx":
+            from rotorear.detectors.export import export_onnx
+
+            export_onnx(detector, out)
+            own = detector.settings
+            print(f"Wrote {out}. It takes {own.window} samples at {own.sr} Hz.")
+        else:
+            from rotorear.detectors.official import export_official
+
+            print(f"Wrote {out}. Its features are {export_official(detector, out)}")
 
     parser.add_argument("out", metavar="FILE", type=Path, help="the file to write")
-    add_settings(parser, ["model_dir", "model_path"])
+    parser.add_argument("--model", metavar="FILE", type=Path, help="[the one in --model-dir]")
+    add_settings(parser, ["detector", "model_dir", "model_path"])
     parser.set_defaults(action=action)

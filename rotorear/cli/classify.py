@@ -11,7 +11,7 @@ from rotorear.cli.flags import add_commands, add_settings, settings_from
 from rotorear.cli.monitor import add_recordings_and_model
 from rotorear.config import TRAINING_KEYS
 from rotorear.errors import import_extra
-from rotorear.storage.files import prepare_file
+from rotorear.storage.outputs import MODEL, PLOT, prepare_outputs, table_with
 
 if TYPE_CHECKING:
     from rotorear.classify.jobs import Predictions
@@ -36,7 +36,7 @@ def _train(parser: ArgumentParser) -> None:
         from rotorear.classify import data, jobs
 
         labelled = data.read_labelled(arguments.data, arguments.split)
-        prepare_file(arguments.model)
+        prepare_outputs((arguments.model, MODEL))
         classifier = jobs.fit(labelled, arguments.positive, settings, arguments.trees)
         classifier.save(arguments.model)
         background, positive = classifier.classes
@@ -63,7 +63,8 @@ def _evaluate(parser: ArgumentParser) -> None:
         meter = Meter(settings.energy or importlib.util.find_spec("codecarbon") is not None)
         classifier = Classifier.load(arguments.model, choose_device(settings))
         labelled = data.read_labelled(arguments.data, arguments.split)
-        prepare_file(plot := arguments.plot or arguments.model.with_suffix(".precision-recall.png"))
+        plot = arguments.plot or arguments.model.with_suffix(".precision-recall.png")
+        prepare_outputs((plot, PLOT))
         predictions = jobs.evaluate(classifier, labelled, settings, meter, arguments.fast)
         if arguments.fast:  # it has heard only some of the clips
             del predictions.members["cnn"]
@@ -89,8 +90,7 @@ def _cross_validate(parser: ArgumentParser) -> None:
 
         column = arguments.fold_column or arguments.group_column
         labelled = data.read_labelled(arguments.data, arguments.split, column)
-        if arguments.plot:
-            prepare_file(arguments.plot)
+        prepare_outputs((arguments.plot, PLOT))
         folds = arguments.folds if arguments.group_column else None
         predictions = jobs.cross_validate(
             labelled, arguments.positive, settings, arguments.trees, folds
@@ -124,7 +124,7 @@ def _predict(parser: ArgumentParser) -> None:
 
         meter, paths = Meter(settings.energy), expand(arguments.paths)
         classifier = Classifier.load(arguments.model, choose_device(settings))
-        prepare_file(arguments.out)
+        prepare_outputs((arguments.out, table_with("file", "label", "probability")))
         found = jobs.predict(
             classifier, paths, settings, meter, fast=arguments.fast, peak=arguments.peak
         )

@@ -55,7 +55,10 @@ def add_settings(
             group.add_argument(flag, metavar=metavar, default=argparse.SUPPRESS, help=text)
 
 
-def settings_from(arguments: argparse.Namespace) -> Settings:
+def given_settings(arguments: argparse.Namespace) -> dict[str, object]:
     given = {key: value for key, value in vars(arguments).items() if key in KEY_TYPES}
-    params = dict(vars(arguments).get("params") or ())
-    return load_settings(arguments.config, arguments.own_defaults, **given, params=params)
+    return given | {"params": dict(vars(arguments).get("params") or ())}
+
+
+def settings_from(arguments: argparse.Namespace) -> Settings:
+    return load_settings(arguments.config, arguments.own_defaults, **given_settings(arguments))

@@ -28,10 +28,10 @@ def enroll(parser: ArgumentParser) -> None:
         from rotorear.monitor.enrolment import enroll
         from rotorear.monitor.output import describe
         from rotorear.runtime.energy import Meter
-        from rotorear.storage.files import prepare_file
+        from rotorear.storage.outputs import MODEL, prepare_outputs
 
         paths = expand(arguments.paths)
-        prepare_file(arguments.model)
+        prepare_outputs((arguments.model, MODEL))
         with (meter := Meter(settings.energy)).measure("decoding, features and fitting"):
             monitor = enroll(paths, settings, arguments.false_alarm_rate)
         monitor.save(arguments.model)
@@ -64,12 +64,12 @@ def scan(parser: ArgumentParser) -> None:
         from rotorear.monitor import output
         from rotorear.monitor.monitor import Monitor
         from rotorear.runtime.energy import Meter
-        from rotorear.storage.files import prepare_file, write_file
+        from rotorear.storage.files import write_file
+        from rotorear.storage.outputs import PAGE, prepare_outputs, table_with
         from rotorear.storage.tables import write_sheet
 
         paths, monitor = expand(arguments.paths), Monitor.read(arguments.model, settings)
-        for path in filter(None, (arguments.csv, arguments.html)):
-            prepare_file(path)
+        prepare_outputs((arguments.csv, table_with("file", "verdict")), (arguments.html, PAGE))
         page = None
         if arguments.html:
             from rotorear.monitor.page import ScanPage

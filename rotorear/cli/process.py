@@ -1,9 +1,33 @@
-"""Process-wide settings that make a command quicker. The API leaves its host's process alone."""
+"""Process-wide settings of a command. The API leaves its host's process alone."""
 
 import atexit
+import contextlib
 import ctypes
 import gc
 import platform
+import signal
+import threading
+from collections.abc import Iterator
+
+
+class Terminated(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        self.code = 128 + number
+
+
+@contextlib.contextmanager
+def termination_as_interrupt() -> Iterator[None]:
+    """By default these signals end Python at once, which leaves staging files behind."""
+
+    def interrupt(number: int, _: object) -> None:
+        raise Terminated(number)
+
+    with contextlib.ExitStack() as undo:
+        for number in (s for s in signal.Signals if s.name in ("SIGTERM", "SIGHUP")):
+            default = signal.getsignal(number) == signal.SIG_DFL  # not so under nohup
+            if default and threading.current_thread() is threading.main_thread():
+                undo.callback(signal.signal, number, signal.signal(number, interrupt))
+        yield
 
 
 def tune_process() -> None:

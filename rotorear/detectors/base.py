@@ -3,7 +3,7 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -89,6 +89,14 @@ class Detector(nn.Module, ABC):
         found: type[DetectorConfig] = inspect.get_annotations(owner, eval_str=True)["settings"]
         return MelConfig if owner is Detector else found
 
+    def source_files(self) -> list[Path]:
+        """The files of its classes, so that a result can record which code it is of."""
+        modules = (
+            inspect.getmodule(base) for base in type(self).__mro__ if issubclass(base, Detector)
+        )
+        paths = (Path(getattr(module, "__file__", None) or "") for module in modules)
+        return [path for path in paths if path.is_file()]
+
     def networks(self) -> list[nn.Module]:
         """The trained networks, for describing the detector."""
         return [module for module in self.children() if list(module.parameters())]
@@ -111,12 +119,12 @@ class Detector(nn.Module, ABC):
             rows = self._front_end_on_host(self.probe_audio())
         return type(self).front_end, repr(own), fingerprint([rows.reshape(-1, 1)])
 
-    def fit(self, clips: Clips, checkpoint_stem: Path | None = None, resume: bool = False) -> None:
-        """Learn from healthy clips. Given a stem, training is checkpointed in files named so."""
+    def fit(self, clips: Clips, checkpoints: Checkpoints | None = None) -> None:
+        """Learn from healthy clips."""
         self._check_form(clips)
         self.trained_on, self.trained_conditions = clips.fingerprints, sorted(set(clips.conditions))
-        run = asdict(self.settings) | {"clips": clips.digest}
-        checkpoints = Checkpoints(checkpoint_stem, run, resume) if checkpoint_stem else None
+        if checkpoints:
+            checkpoints = replace(checkpoints, run=asdict(self.settings) | {"clips": clips.digest})
         with seeded(self.settings.seed, self.device), plain_torch(self.device, grad=True):
             self.build_networks()
             self.to(self.device).train().learn(clips, checkpoints)
@@ -131,9 +139,13 @@ class Detector(nn.Module, ABC):
             raise RotorearError(f"The model gives no finite score for:{listing(failed)}")
         return scores
 
-    def forward(self, audio: Tensor, condition: Condition | None = None) -> Tensor:
-        """(n, samples) of one condition, by default the first that it heard -> (n,) scores."""
-        conditions = [condition or next(iter(self.trained_conditions), Condition())] * len(audio)
+    def forward(self, audio: Tensor, group: Tensor | int = 0) -> Tensor:
+        """(n, samples) -> (n,) scores, under the condition at that place in `trained_conditions`.
+
+        It is what gets exported, and there `group` is a tensor, which only subclasses can use.
+        """
+        known = self.trained_conditions or [Condition()]
+        conditions = [known[0]] if isinstance(group, Tensor) else [known[group]] * len(audio)
         return self.score_windows(self.front_end(audio), conditions)
 
     def rows_of(self, clips: Clips) -> Tensor:

@@ -159,12 +159,8 @@ class CalibratedDetector(Detector):
             1
         )
 
-    def forward(self, audio: Tensor, condition: Condition | None = None) -> Tensor:
-        spectra, groups = (
-            self.front_end(audio),
-            self._groups_for(condition or self.trained_conditions[0]),
-        )
-        return torch.stack([self.score_group(spectra, group) for group in groups]).amin(0)
+    def forward(self, audio: Tensor, group: Any = 0) -> Tensor:
+        return self.score_group(self.front_end(audio), group)
 
     def _groups_for(self, condition: Condition) -> list[int]:
         """A known condition's group. An unseen direction is held to its drone's nearest one."""

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Hashable, Sequence
 from dataclasses import field, make_dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -25,8 +26,16 @@ _KEYWORDS = {
     if isinstance(keyword.default, bool | int | float | str) and name not in {*KEY_TYPES, "frames"}
 }
 _FIELDS = [(name, type(default), field(default=default)) for name, default in _KEYWORDS.items()]
+
+
+class _Checked(MelConfig):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(1, 64, *_KEYWORDS.keys() & {"blocks", "widen", "kernel"})
+
+
 WaveNetConfig = make_dataclass(
-    "WaveNetConfig", _FIELDS, bases=(MelConfig,), frozen=True, kw_only=True
+    "WaveNetConfig", _FIELDS, bases=(_Checked,), frozen=True, kw_only=True
 )
 
 
@@ -48,7 +57,6 @@ class WaveNetDetector(Detector):
                 f"and a clip's {settings.window} samples."
             )
         self.log_mel = LogMel(**{key: getattr(settings, key) for key in FEATURE_KEYS})
-        settings.require(1, 64, *_KEYWORDS.keys() & {"blocks", "widen", "kernel"})
 
     @classmethod
     def config_class(cls) -> type[DetectorConfig]:
@@ -83,6 +91,9 @@ class WaveNetDetector(Detector):
         if own.keys() != state.keys() and len(own) == len(state):  # layers were renamed
             state = dict(zip(own, state.values(), strict=True))
         self.network.load_state_dict(state)
+
+    def source_files(self) -> list[Path]:
+        return [*super().source_files(), Path(inspect.getfile(WaveNet))]
 
     def probe_response(self, audio: Tensor) -> Tensor:
         prediction: Tensor = self.network(self.front_end(audio))

@@ -36,8 +36,8 @@ def smoother(bands: int, width: float) -> Tensor:
 
 def sample(spectra: Tensor, positions: Tensor) -> Tensor:
     """Interpolate (n, views, bands) spectra at (n, m) fractional band numbers."""
-    positions = positions.clamp(0, spectra.shape[-1] - 1.001)[:, None]
-    below = positions.long().expand(len(spectra), spectra.shape[1], -1)
+    positions = positions.clamp(0.0, spectra.shape[-1] - 1.001)[:, None]
+    below = positions.long().expand(spectra.shape[0], spectra.shape[1], -1)
     return torch.lerp(spectra.gather(2, below), spectra.gather(2, below + 1), positions.frac())
 
 
@@ -88,7 +88,7 @@ class LineSpectra(nn.Module):
     def at_speed(self, spectra: Tensor, speed: Tensor | float = 1.0) -> Tensor:
         """The spectra at `hertz`, as if each clip were played `speed` (n, 1) times as fast."""
         positions = 2 * (self._position(self.hertz / speed) - self._origin)
-        return sample(spectra, positions.expand(len(spectra), -1))
+        return sample(spectra, positions.expand(spectra.shape[0], -1))
 
     def band_of(self, hertz: Tensor) -> Tensor:
         """The fractional band numbers of frequencies, in what `at_speed` returns."""
@@ -112,7 +112,7 @@ class LineSpectra(nn.Module):
     def _position(self, hertz: Tensor) -> Tensor:
         """Where a frequency lies on the axis, in bands."""
         ratio = hertz / self.config.knee_hz
-        return torch.where(ratio < 1, ratio, 1 + ratio.clamp(min=1).log()) / self.config.band_step
+        return torch.where(ratio < 1, ratio, 1 + ratio.clamp(min=1.0).log()) / self.config.band_step
 
     def _axis(self, low: float, high: float, step: float) -> Tensor:
         start, stop = self._position(torch.tensor([low, high])).tolist()

@@ -52,7 +52,7 @@ def causal_conv(x: Tensor, weight: Tensor, bias: Tensor | None, dilation: int) -
     if _on_gpu(x):
         return _as_matmul(x, weight, bias, dilation)
     exact = not torch.is_autocast_enabled("cpu")  # Winograd's sums need fp32's digits
-    if exact and winograd.pays(x, weight) and not torch.compiler.is_compiling():
+    if exact and not torch.compiler.is_compiling() and winograd.pays(x, weight):
         y = winograd.causal_conv(x, weight, dilation)
         return y if bias is None else y + bias
     return _as_convolution(x, weight, bias, dilation)

@@ -1,14 +1,19 @@
-"""Writing files so that an interruption never leaves half of one."""
+"""Writing files so that an interruption never leaves half of one, and nothing else is lost."""
 
+import contextlib
 import hashlib
 import itertools
 import json
+import logging
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from rotorear.errors import RotorearError
+
+log = logging.getLogger(__name__)
 
 
 def prepare_folder(folder: Path) -> None:
@@ -22,9 +27,31 @@ def prepare_folder(folder: Path) -> None:
 
 def prepare_file(path: Path) -> None:
     """Prove that a file can be written at this path, before any long work."""
-    if path.is_dir():
-        raise RotorearError(f"Cannot write {path}: it is a folder.")
+    if path.exists() and not path.is_file():
+        raise RotorearError(
+            f"Cannot write {path}: it is a {'folder' if path.is_dir() else 'device'}."
+        )
     prepare_folder(path.parent)
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait until no other process or thread is writing this path."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(path.resolve().with_name(f".{path.name}.lock"), is_singleton=True)
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        log.warning("Waiting for another rotorear to finish with %s.", path)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        if lock.lock_counter == 1:  # whoever waits sees that the file is gone, and makes another
+            with contextlib.suppress(OSError):
+                os.unlink(lock.lock_file)
+        lock.release()
 
 
 def write_file(path: Path, content: bytes | str) -> None:
@@ -56,13 +83,17 @@ def read_json(path: Path) -> dict[str, Any]:
         raise RotorearError(f"{path} is damaged ({error}). Delete it and run again.") from error
 
 
+def next_free(path: Path) -> Path:
+    """The first of NAME.1.EXT, NAME.2.EXT, ... that does not exist."""
+    names = (path.with_name(f"{path.stem}.{n}{path.suffix}") for n in itertools.count(1))
+    return next(name for name in names if not name.exists())
+
+
 def keep_earlier(path: Path) -> Path | None:
-    """Copy an existing file to the first free name of NAME.1.EXT, NAME.2.EXT, ..."""
+    """Copy an existing file to its `next_free` name."""
     if not path.exists():
         return None
-    names = (path.with_name(f"{path.stem}.{n}{path.suffix}") for n in itertools.count(1))
-    kept = next(name for name in names if not name.exists())
-    write_file(kept, path.read_bytes())
+    write_file(kept := next_free(path), path.read_bytes())
     return kept
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from rotorear.errors import RotorearError
-from rotorear.storage.files import keep_earlier, prepare_file
+from rotorear.storage.files import keep_earlier, locked
+from rotorear.storage.outputs import MODEL, prepare_outputs
 from rotorear.storage.tensorfile import load_tensors, save_tensors
 
 log = logging.getLogger(__name__)
@@ -19,10 +20,11 @@ def write_model(path: Path, content: dict[str, Any]) -> None:
 
 
 def write_keeping_earlier(path: Path, content: dict[str, Any]) -> None:
-    prepare_file(path)
-    if kept := keep_earlier(path):
-        log.info("The earlier model is kept as %s.", kept)
-    save_tensors(path, content)
+    prepare_outputs((path, MODEL))
+    with locked(path):
+        if kept := keep_earlier(path):
+            log.info("The earlier model is kept as %s.", kept)
+        save_tensors(path, content)
 
 
 def read_model(path: Path) -> dict[str, Any]:

@@ -2,9 +2,11 @@
 
 import csv
 import io
+import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -13,11 +15,13 @@ from rotorear.errors import RotorearError
 from rotorear.storage.files import write_file
 
 MAX_BYTES = 2**26
+_MAX_LINE = 2**18
+_TITLE_LINES = 20  # may stand above the header
 
 
 @dataclass(frozen=True)
 class Table:
-    rows: dict[int, dict[str, str]]  # by line number; cells by lower-case column name
+    rows: Iterator[tuple[int, dict[str, str]]]  # line numbers, and cells by `column_key`
     delimiter: str
 
 
@@ -39,34 +43,43 @@ def load_table(path: Path, required: Sequence[str]) -> Table:
 
 def read_table(file: IO[bytes], name: object, required: Sequence[str]) -> Table:
     """Parse a CSV whose header has the required columns, whatever its separator and spelling."""
-    if len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
+    chunks = itertools.islice(iter(lambda: file.read(_MAX_LINE), b""), MAX_BYTES // _MAX_LINE + 1)
+    if len(content := b"".join(chunks)) > MAX_BYTES:
         raise RotorearError(f"{name} is larger than the limit of {MAX_BYTES >> 20} MB.")
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise RotorearError(f"{name} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     for delimiter in ",;\t":
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
-        )
-        try:
-            lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-        except csv.Error as error:
-            raise RotorearError(f"{name}, line {reader.line_num}: {error}.") from error
-        for position, (_, cells) in enumerate(lines[:20]):  # a title may stand above the header
+        lines = _lines(content, delimiter, name)
+        for _, cells in itertools.islice(lines, _TITLE_LINES):
             header = list(map(column_key, cells))
             if set(required) <= set(header):
-                return Table(_rows(header, lines[position + 1 :], name), delimiter)
+                return Table(_rows(header, lines, name), delimiter)
     raise RotorearError(f"{name} needs a header row with the columns {', '.join(required)}.")
 
 
+def _lines(content: bytes, delimiter: str, name: object) -> Iterator[tuple[int, list[str]]]:
+    """One at a time: as Python objects, all cells together take thirty times the file's size."""
+
+    def short(line: str) -> str:
+        if len(line) > _MAX_LINE:
+            raise csv.Error(f"longer than the limit of {_MAX_LINE:,} characters")
+        return line
+
+    text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", newline="")
+    reader = csv.reader(map(short, text), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            yield reader.line_num, [cell.strip() for cell in cells]
+    except UnicodeDecodeError as error:
+        raise RotorearError(f"{name} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+    except csv.Error as error:
+        raise RotorearError(f"{name}, near line {reader.line_num}: {error}.") from error
+
+
 def _rows(
-    header: list[str], lines: list[tuple[int, list[str]]], name: object
-) -> dict[int, dict[str, str]]:
-    if twice := [column for column in header if column and header.count(column) > 1]:
+    header: list[str], lines: Iterable[tuple[int, list[str]]], name: object
+) -> Iterator[tuple[int, dict[str, str]]]:
+    if twice := [column for column, count in Counter(header).items() if column and count > 1]:
         raise RotorearError(f"{name} has the column {twice[0]} twice.")
     width = max(position for position, column in enumerate(header) if column) + 1
-    rows = {}
     for number, cells in lines:
         if any(cells[width:]):
             raise RotorearError(
@@ -74,8 +87,7 @@ def _rows(
                 "inside a number or a name?"
             )
         if any(cells):
-            rows[number] = dict(zip(header[:width], cells + [""] * width, strict=False))
-    return rows
+            yield number, dict(zip(header[:width], cells + [""] * width, strict=False))
 
 
 def format_table(rows: Iterable[Sequence[object]]) -> str:

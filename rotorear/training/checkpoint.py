@@ -1,12 +1,14 @@
-"""The state from which an interrupted training run goes on."""
+"""A training run's progress: the state from which it goes on if interrupted, and its losses."""
 
+import glob
 import logging
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from rotorear.errors import RotorearError
-from rotorear.storage.files import prepare_folder
+from rotorear.storage.files import next_free, prepare_folder
 from rotorear.storage.tensorfile import load_tensors, save_tensors
 
 log = logging.getLogger(__name__)
@@ -15,41 +17,63 @@ _MAY_CHANGE = ("epochs", "precision", "compile", "eager")
 _START_AFRESH = "Train without --resume to start afresh."
 
 
-@dataclass(frozen=True)
+class OtherRunError(RotorearError):
+    """A checkpoint that this run cannot go on from."""
+
+
+@dataclass
 class Checkpoints:
     """Where one network's checkpoint lives, and what must be the same for it to apply."""
 
-    stem: Path
-    run: dict[str, Any]
-    resume: bool
+    model_file: Path
+    resume: bool = False
+    log_loss: Callable[[str, float, int], None] = lambda name, loss, epoch: None
+    run: dict[str, Any] = field(default_factory=dict)
+    name: str = ""  # of one of a detector's several networks
+    _own: bool = field(default=False, init=False)  # whether the file at `path` is of this run
 
     @property
     def path(self) -> Path:
-        return self.stem.with_name(f"{self.stem.name}.checkpoint")
+        stem = ".".join(filter(None, [self.model_file.stem, self.name]))
+        return self.model_file.parent / "checkpoints" / f"{stem}.checkpoint"
 
     def part(self, name: str) -> "Checkpoints":
         """The checkpoints of one of a detector's several networks."""
-        return replace(self, stem=self.stem.with_name(f"{self.stem.name}.{name}"))
+        return replace(self, name=".".join(filter(None, [self.name, name])))
 
     def save(self, state: dict[str, Any]) -> None:
         prepare_folder(self.path.parent)
+        if not self._own and self._of_interrupted_run():
+            kept = self.path.rename(next_free(self.path))
+            log.info("An interrupted run is kept as %s; --resume with its settings finds it.", kept)
         save_tensors(self.path, {"run": self.run, **state})
+        self._own = True
 
     def load(self) -> dict[str, Any] | None:
+        """The latest checkpoint of these settings and clips, if the run is to be resumed."""
         if not self.resume:
             return None
-        if not self.path.exists():
-            log.info("There is no checkpoint at %s: starting from the first epoch.", self.path)
-            return None
-        state = load_tensors(self.path, _START_AFRESH)
-        saved = state.get("run", {})
-        if changed := [
-            key
-            for key, value in self.run.items()
-            if key not in _MAY_CHANGE and saved.get(key, value) != value
-        ]:
-            raise self.mismatch(f"other {', '.join(changed)}")
-        return state
+        kept = self.path.parent.glob(f"{glob.escape(self.path.stem)}.[0-9]*.checkpoint")
+        paths = sorted(kept, key=lambda path: path.stat().st_mtime_ns, reverse=True)
+        refusal = None
+        for path in [self.path] * self.path.exists() + paths:
+            state = load_tensors(path, _START_AFRESH)
+            saved = state.get("run", {})
+            changed = [key for key, value in self.run.items() if saved.get(key, value) != value]
+            if not (changed := [key for key in changed if key not in _MAY_CHANGE]):
+                self._own = path == self.path
+                return state
+            refusal = refusal or self.mismatch(f"other {', '.join(changed)}")
+        # An ensemble's later networks may not have begun when it was interrupted.
+        if refusal and (not self.name or self._of_interrupted_run()):
+            raise refusal
+        log.info("There is no checkpoint at %s: starting from the first epoch.", self.path)
+        return None
 
     def mismatch(self, what: str) -> RotorearError:
-        return RotorearError(f"{self.path} is from a run with {what}. {_START_AFRESH}")
+        return OtherRunError(f"{self.path} is from a run with {what}. {_START_AFRESH}")
+
+    def _of_interrupted_run(self) -> bool:
+        """A run that finishes writes its model after its last checkpoint."""
+        finished = self.model_file.stat().st_mtime_ns if self.model_file.exists() else 0
+        return self.path.exists() and self.path.stat().st_mtime_ns > finished

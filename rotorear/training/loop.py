@@ -75,6 +75,8 @@ def train(
                 bar.update()
             history.append(step.loss_sum.item() / rows)  # the one wait for the GPU in an epoch
             bar.set_postfix_str(f"epoch {epoch}/{settings.epochs}, loss {history[-1]:.4g}", False)
+            if checkpoints:
+                checkpoints.log_loss(checkpoints.name, history[-1], epoch)
             saving = epoch == settings.epochs or time.monotonic() >= save_at
             if not math.isfinite(history[-1]) or (saving and not _is_finite(network)):
                 raise RotorearError(

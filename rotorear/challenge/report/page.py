@@ -15,14 +15,15 @@ from rotorear.challenge.results import Result
 from rotorear.errors import RotorearError
 from rotorear.pages.charts import Axis
 from rotorear.pages.html import COLOURS, render
-from rotorear.storage.files import prepare_file, write_file
+from rotorear.storage.files import write_file
+from rotorear.storage.outputs import PAGE, prepare_outputs
 
 
 def write_report(results: Sequence[Result], path: Path, *, sweep: bool = False) -> None:
     for result in results:
         if not result.aucs():
             raise RotorearError(f"{result.folder} has nothing to report: {result.score()[1]}.")
-    prepare_file(path)
+    prepare_outputs((path, PAGE))
     runs = make_runs(results)
     seeded = [len(run.results) > 1 for run in runs]
     ranking = rank(runs, tuning=len(runs) > 1 and (sweep or any(seeded)))

@@ -1,30 +1,26 @@
 """The zip with the code, settings and model, and the proof that it regenerates the scores."""
 
-import importlib.metadata
 import json
 import re
 import subprocess
 import sys
 import tempfile
 import zipfile
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 
 from rotorear.challenge.results import Result
 from rotorear.challenge.scorefiles import read_scores, score_file
+from rotorear.challenge.submission.contents import ROOT, Contents
 from rotorear.config import DEFAULTS_FILE, KEY_TYPES, Settings
+from rotorear.detectors.base import Detector
 from rotorear.detectors.config import DetectorConfig
 from rotorear.errors import RotorearError, listing
 from rotorear.storage.tables import name_key
 
 TOLERANCE = 1e-4
-
-# The checkout's root or, in a wheel, the package: both hold the same top-level files.
-_ROOT = DEFAULTS_FILE.parent.resolve()
-_PACKAGE = Path(__file__).resolve().parents[2]
-_TOP_LEVEL = ("train.py", "eval.py", "test.py", "model.py", "dataset.py")
 
 # Runs a script with the checkout out of reach, so that a file missing from the zip shows.
 _ISOLATED = """
@@ -37,7 +33,7 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 _README = """\
 # Regenerating the scores
 
-With Python {python}:
+With Python {python}, in this folder:
 
     pip install -r requirements.txt
     python eval.py --eval-dir PATH/TO/eval
@@ -48,22 +44,19 @@ They load `{model}` and write `results/eval_score.csv` and `results/test_score.c
 """
 
 
-def write_archive(path: Path, model_file: Path, config: DetectorConfig) -> None:
-    """Pack the code in a checkout's layout. Call it with the model loaded, and so its imports."""
-    model = f"model/{model_file.name}"
-    files = {name: _ROOT / name for name in _TOP_LEVEL} | _own_modules()
-    for file in sorted(_PACKAGE.rglob("*")):
-        inside = file.relative_to(_PACKAGE)
-        if file.suffix in (".py", ".html", ".md") and str(inside) not in _TOP_LEVEL:
-            files[f"rotorear/{inside.as_posix()}"] = file
+def write_archive(path: Path, model_file: Path, detector: Detector) -> list[str]:
+    """Pack what the run needs, in a checkout's layout. Return the names in the zip."""
+    contents, model = Contents(detector), f"model/{model_file.name}"
     python = ".".join(map(str, sys.version_info[:2]))
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-        for name, file in files.items():
+        for name, file in sorted(contents.files.items()):
             archive.write(file, name)
         archive.write(model_file, model, zipfile.ZIP_STORED)
+        config = replace(detector.settings, detector=contents.detector)
         archive.writestr("config.yaml", _config(config, model_file))
-        archive.writestr("requirements.txt", _pinned(files))
+        archive.writestr("requirements.txt", contents.requirements())
         archive.writestr("README.md", _README.format(python=python, model=model))
+        return archive.namelist()
 
 
 def prove(path: Path, result: Result, settings: Settings) -> float:
@@ -77,7 +70,7 @@ def prove(path: Path, result: Result, settings: Settings) -> float:
                 f"--device={settings.device}",
                 f"--gpu={settings.gpu}",
             ]
-            command = [sys.executable, "-c", _ISOLATED, str(_ROOT), f"{name}.py", *flags]
+            command = [sys.executable, "-c", _ISOLATED, str(ROOT), f"{name}.py", *flags]
             ran = subprocess.run(
                 command, cwd=folder, capture_output=True, text=True, errors="replace"
             )
@@ -106,22 +99,6 @@ def prove(path: Path, result: Result, settings: Settings) -> float:
     return worst
 
 
-def _own_modules() -> dict[str, Path]:
-    """The user's further modules in a checkout, such as one that model.py imports."""
-    found = {}
-    for name, module in list(sys.modules.items()):
-        file = vars(module).get("__file__") if hasattr(module, "__dict__") else None
-        stem = name.replace(".", "/")
-        for relative in (f"{stem}.py", f"{stem}/__init__.py"):
-            if (
-                file
-                and Path(file) == _ROOT / relative
-                and name.partition(".")[0] not in ("rotorear", "__main__")
-            ):
-                found[relative] = Path(file)
-    return found
-
-
 def _config(config: DetectorConfig, model_file: Path) -> str:
     """The defaults, set to this run's values and cleared of this computer's paths."""
     own = asdict(config)
@@ -130,6 +107,7 @@ def _config(config: DetectorConfig, model_file: Path) -> str:
     values["params"] = json.dumps(texts)
     values |= {f"{split}_dir": f"./data/{split}" for split in ("train", "eval", "test")}
     values |= {"result_dir": "./results", "model_dir": "./model", "test_labels": ""}
+    values |= {"layout": "icsv31", "data_dir": "./data", "manifest": "", "tensorboard": ""}
     values |= {"model_path": f'"{model_file.name}"', "device": "auto", "gpu": 0}
     return re.sub(
         r"^(\w+):.*?( +#.*)?$",
@@ -138,20 +116,4 @@ def _config(config: DetectorConfig, model_file: Path) -> str:
         ),
         DEFAULTS_FILE.read_text("utf-8-sig"),
         flags=re.MULTILINE,
-    )
-
-
-def _pinned(files: dict[str, Path]) -> str:
-    """The installed version of every library that the packed code imports."""
-    source = "\n".join(
-        f.read_text("utf-8-sig") for name, f in files.items() if name.endswith(".py")
-    )
-    imported = set(re.findall(r"^\s*(?:from|import) (\w+)", source, re.MULTILINE)) - {"rotorear"}
-    providers = importlib.metadata.packages_distributions()
-    names = {name for module in imported for name in providers.get(module, [])}
-    names -= {"rotorear", "triton"}  # torch brings Triton where there is one: only on Linux
-    # A local build tag such as +cu128 names a file that PyPI does not have.
-    return "".join(
-        f"{n}=={importlib.metadata.version(n).partition('+')[0]}\n"
-        for n in sorted(names, key=str.lower)
     )

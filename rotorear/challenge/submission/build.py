@@ -35,6 +35,13 @@ def submit(settings: Settings, out: Path) -> list[str]:
             f"{out} is not empty, and may hold your edits. Choose another with --out."
         )
     result = read_result(settings.result_dir, settings)
+    if result.layout != "icsv31":
+        raise RotorearError(f"A submission is of the challenge's layout, not of {result.layout}.")
+    if skipped := sum(split.skipped for split in result.splits.values()):
+        raise RotorearError(
+            f"A submission needs a score for every clip, and {skipped} are missing, having been "
+            "skipped as unusable. Replace those files, and score again without --skip-bad."
+        )
     if result.absent:
         raise RotorearError(
             f"A submission needs both score files: {', '.join(result.absent.values())}."
@@ -54,7 +61,7 @@ def submit(settings: Settings, out: Path) -> list[str]:
             write_scores(
                 score_file(staging, name), {c.name: scores[name_key(c.name)] for c in clips[name]}
             )
-        write_archive(staging / "code.zip", settings.model_file, detector.settings)
+        packed = write_archive(staging / "code.zip", settings.model_file, detector)
         log.info("Running the zip's own eval.py and test.py.")
         gap = prove(staging / "code.zip", result, settings)
         _write_draft(staging / "report", detector, replace(result, training_loss=detector.history))
@@ -67,10 +74,18 @@ def submit(settings: Settings, out: Path) -> list[str]:
         "No training clip is an eval or test clip."
         if detector.trained_on
         else "The model does not record its training clips, so they could not be checked.",
+        f"code.zip holds:{listing(_by_folder(packed), None)}",
         f"code.zip, unpacked elsewhere, regenerates both files (largest relative gap {gap:.1e}).",
         ORIGIN_NOTES[result.origin],
         f"The submission is in {out}. Finish report/draft.md and send it as a PDF.",
     ]
+
+
+def _by_folder(names: list[str]) -> list[str]:
+    folders: dict[str, list[str]] = {}
+    for folder, _, name in sorted(name.rpartition("/") for name in names):
+        folders.setdefault(folder or ".", []).append(name)
+    return [f"{folder}/: {' '.join(own)}" for folder, own in folders.items()]
 
 
 def _refuse_stale(result: Result, model_file: Path) -> None:

@@ -1,0 +1,105 @@
+"""DCASE Task 2, from 2020 on: its folders and names, its files, and its figures."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean, harmonic_mean
+from typing import Any
+
+import numpy as np
+
+from rotorear.audio import find_audio
+from rotorear.challenge.layouts.base import LabelledClip, Layout
+from rotorear.challenge.metric import Scored, auc_of
+from rotorear.errors import RotorearError, listing
+from rotorear.storage.tables import format_table
+
+_FOLDERS = {"train": "train", "test": "test", "source_test": "test", "target_test": "test"}
+_SCHEME = re.compile(
+    r"(?:(?P<first>normal|anomaly)_)?(?P<section>(?:id|section)_\d+)"  # 2020 has the label first
+    r"(?:_(?P<domain>source|target)_(?P<split>train|test))?(?:_(?P<label>normal|anomaly))?_\d+(_.*)?"
+)
+_DOMAINS = ("source", "target")
+_DECISION_QUANTILE = 0.9  # of the training scores, as in the organisers' baseline
+
+
+class Dcase(Layout):
+    """A machine type is a group, and a section (in 2020, an ID) a condition."""
+
+    @staticmethod
+    def place_key(split: str) -> str:
+        return "data_dir"
+
+    def has(self, split: str) -> bool:
+        return any(_FOLDERS.get(path.parent.name) == split for path in self._files)
+
+    @cached_property
+    def _files(self) -> list[Path]:
+        return find_audio(self.settings.data_dir.absolute())
+
+    def _list(self, split: str) -> list[LabelledClip]:
+        clips: dict[str, LabelledClip] = {}
+        wrong = []
+        for path in (path for path in self._files if _FOLDERS.get(path.parent.name) == split):
+            machine, match = path.parent.parent.name, _SCHEME.fullmatch(path.stem)
+            label = match and (match["first"] or match["label"])
+            name, faulty = f"{machine}_{path.stem}", label == "anomaly" if label else None
+            if not match or match["split"] not in (None, split) or (split == "train" and faulty):
+                wrong.append(f"{path} is not named as a DCASE {split} clip")
+            elif name in clips:
+                wrong.append(f"{path} has the name of {clips[name].source}")
+            else:
+                section, domain = match["section"], match["domain"] or ""
+                clips[name] = LabelledClip(name, path, machine, section, faulty, domain=domain)
+        if wrong or not clips:
+            problem = listing(wrong) or f" It needs clips in folders such as fan/{split}."
+            raise RotorearError(f"{self.place(split)} is not in DCASE's layout.{problem}")
+        return list(clips.values())
+
+    def own_files(
+        self, test: Mapping[str, float], training_scores: Callable[[], Mapping[str, float]]
+    ) -> dict[str, str]:
+        scores, healthy = training_scores(), defaultdict(list)
+        for clip in (clip for clip in self.clips("train") if clip.name in scores):
+            for key in (clip.drone, (clip.drone, clip.direction)):
+                healthy[key].append(scores[clip.name])
+        limits = {key: np.quantile(own, _DECISION_QUANTILE) for key, own in healthy.items()}
+        tables = defaultdict(list)
+        for clip in (clip for clip in self.clips("test") if clip.name in test):
+            path, score = Path(str(clip.source)), test[clip.name]
+            if (limit := limits.get((clip.drone, clip.direction), limits.get(clip.drone))) is None:
+                raise RotorearError(f"{clip.drone} has no training clips to set a threshold on.")
+            folder = "" if clip.direction.startswith("id") else f"_{path.parent.name}"
+            stem = f"{clip.drone}_{clip.direction}{folder}.csv"
+            tables[f"anomaly_score_{stem}"].append((path.name, score))
+            tables[f"decision_result_{stem}"].append((path.name, int(score > limit)))
+        return {name: format_table(rows) for name, rows in tables.items()}
+
+    def own_figures(self, test: Sequence[Scored]) -> dict[str, Any]:
+        # In 2021 each domain has its own folder, and is judged apart.
+        apart = any(path.parent.name == "source_test" for path in self._files)
+        sections: dict[str, list[Scored]] = defaultdict(list)
+        for clip in test:
+            sections[" ".join([clip.drone, clip.direction, *[clip.domain] * apart])].append(clip)
+        rows = {name: _section_figures(own, apart) for name, own in sections.items()}
+        figures = [figure for row in rows.values() for figure in row.values()]
+        known = [figure for figure in figures if figure is not None]
+        # 2020 ranked its teams by machine, and reported arithmetic means.
+        mean = "harmonic" if any(clip.domain for clip in test) else "arithmetic"
+        score = (
+            (harmonic_mean if mean == "harmonic" else fmean)(known) if known == figures else None
+        )
+        return {"dcase": {"score": score, "mean": mean, "sections": rows}}
+
+
+def _section_figures(clips: Sequence[Scored], apart: bool) -> dict[str, float | None]:
+    """From 2022, a domain's normal clips are held against the anomalies of both."""
+    if apart or not clips[0].domain:
+        aucs = {"AUC": auc_of(clips)}
+    else:
+        aucs = {
+            f"AUC ({d})": auc_of([c for c in clips if c.faulty or c.domain == d]) for d in _DOMAINS
+        }
+    return aucs | {"pAUC": auc_of(clips, partial=True)}

@@ -1,0 +1,51 @@
+"""The challenge's three folders. The top-level dataset.py reads their names."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rotorear.challenge.labels import find_labels, read_labels
+from rotorear.challenge.layouts.base import LabelledClip, Layout, Truth
+from rotorear.challenge.official import Origin, origin_of
+from rotorear.dataset import list_split, parse_names
+from rotorear.errors import RotorearError, listing
+from rotorear.storage.tables import name_key
+
+
+class Icsv31(Layout):
+    @staticmethod
+    def place_key(split: str) -> str:
+        return f"{split}_dir"
+
+    def has(self, split: str) -> bool:
+        return self.place_key(split) in self.settings.chosen or self.place(split).exists()
+
+    def _list(self, split: str) -> list[LabelledClip]:
+        return [LabelledClip(**vars(clip)) for clip in list_split(self.place(split), split)]
+
+    def truth(self, split: str, names: Sequence[str], source: Path) -> Truth:
+        """It is in the names, or else in the test labels, so the audio need not be at hand."""
+        folder, chosen = self.place(split), self.settings.test_labels
+        clips = [
+            LabelledClip(name, folder / name, fields.drone, fields.direction, fields.faulty)
+            for name, fields in zip(names, parse_names(list(names), split, source), strict=True)
+        ]
+        unlabelled = any(clip.faulty is None for clip in clips)
+        if split != "test" or (table := chosen or find_labels(folder)) is None:
+            return Truth(
+                clips, f"no test labels lie beside {folder} (give --test-labels)" * unlabelled
+            )
+        labels = read_labels(table)
+        if unknown := [name for name in names if name_key(name) not in labels]:
+            problem = f"{table} has no label for {len(unknown)} of the test clips"
+            if chosen:
+                raise RotorearError(f"{problem}:{listing(unknown)}")
+            return Truth(clips, f"{problem}, such as {unknown[0]}" * unlabelled)
+        found = (labels[name_key(name)] for name in names)
+        clips = [
+            replace(c, faulty=x.faulty, fault=x.fault) for c, x in zip(clips, found, strict=True)
+        ]
+        return Truth(clips, "", table)
+
+    def origin(self, split: str, clips: Sequence[LabelledClip]) -> Origin:
+        return origin_of(split, ((clip.drone, clip.direction) for clip in clips), self.place(split))

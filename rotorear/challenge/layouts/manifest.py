@@ -1,0 +1,82 @@
+"""Any data, listed in a CSV."""
+
+import difflib
+import os
+import re
+from collections import Counter
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from rotorear.challenge.labels import parse_label
+from rotorear.challenge.layouts.base import LabelledClip, Layout
+from rotorear.challenge.scorefiles import clip_name
+from rotorear.errors import RotorearError, listing
+from rotorear.storage.tables import load_table, name_key
+
+_SPLITS = {"train": "train", "training": "train", "test": "test"}
+_SPLITS |= dict.fromkeys(["eval", "val", "valid", "validation", "dev"], "eval")
+_COLUMNS = {"file", "split", "group", "condition", "label", "fault_type"}
+
+
+class Manifest(Layout):
+    @staticmethod
+    def place_key(split: str) -> str:
+        return "manifest"
+
+    def has(self, split: str) -> bool:
+        return split in self._rows
+
+    def _list(self, split: str) -> list[LabelledClip]:
+        if not self.has(split):
+            raise RotorearError(f"{self.place(split)} has no rows of the split {split}.")
+        rows = self._rows[split]
+        names = [clip_name(clip.name).strip() for clip in rows]
+        if len(set(map(name_key, names))) < len(names):  # then their folders must tell them apart
+            names = [clip_name(re.sub(r"\s*/", "_", clip.name)).strip() for clip in rows]
+        counts = Counter(map(name_key, names))
+        if twins := [
+            c.name for c, name in zip(rows, names, strict=True) if counts[name_key(name)] > 1
+        ]:
+            raise RotorearError(f"{self.place(split)}: these would share a name:{listing(twins)}")
+        clips = [replace(clip, name=name) for clip, name in zip(rows, names, strict=True)]
+        return sorted(clips, key=lambda clip: clip.name)
+
+    @cached_property
+    def _rows(self) -> dict[str, list[LabelledClip]]:
+        if (path := self.settings.manifest) is None:
+            raise RotorearError("--layout manifest needs --manifest FILE.")
+        splits: dict[str, list[LabelledClip]] = {}
+        lines: dict[str, int] = {}
+        for line, row in load_table(path, ["file", "split"]).rows:
+            where, file = f"{path}, line {line}", row["file"].replace("\\", "/")
+            if not lines:
+                _refuse_misspelt(path, set(row))
+            if empty := [key for key in ("file", "group") if row.get(key) == ""]:
+                raise RotorearError(f"{where}: {empty[0]} is empty.")
+            if (split := _SPLITS.get(row["split"].lower())) is None:
+                raise RotorearError(
+                    f"{where}: split must be train, eval or test, not {row['split']!r}."
+                )
+            if (first := lines.setdefault(os.path.realpath(path.parent / file), line)) != line:
+                raise RotorearError(f"{where}: {file} is already listed on line {first}.")
+            clip = LabelledClip(
+                file,
+                path.parent / file,
+                row.get("group", "all").upper(),
+                row.get("condition", "").lower(),
+            )
+            if row.get("label"):
+                label = parse_label(file, row, where)
+                clip = replace(clip, faulty=label.faulty, fault=label.fault)
+            if split == "train" and clip.faulty:
+                raise RotorearError(f"{where}: a faulty clip is not for training.")
+            splits.setdefault(split, []).append(clip)
+        return splits
+
+
+def _refuse_misspelt(path: Path, columns: set[str]) -> None:
+    """Most columns may be left out, so a slip in one's name would pass for that."""
+    for column in columns - _COLUMNS:
+        for meant in difflib.get_close_matches(column, _COLUMNS - columns, 1, 0.8):
+            raise RotorearError(f"{path} has a column {column!r}. Did you mean {meant!r}?")

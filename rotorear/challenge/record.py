@@ -1,0 +1,118 @@
+"""metrics.json: which model and which clips each score file is of. No result is lost or mixed."""
+
+import hashlib
+import itertools
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rotorear.challenge.layouts import LabelledClip
+from rotorear.challenge.metric import WEIGHTS
+from rotorear.challenge.scorefiles import score_file
+from rotorear.clips import FrontEnd, read_clips
+from rotorear.config import WINDOW_SECONDS
+from rotorear.errors import RotorearError
+from rotorear.storage.files import file_digest, prepare_folder, read_json
+from rotorear.storage.tables import name_key
+
+log = logging.getLogger(__name__)
+
+METRICS_FILE = "metrics.json"
+EARLIER = "earlier"
+_NO_ROWS = FrontEnd("nothing", lambda audio: audio[:, :0].copy())
+
+Source = dict[str, Any]  # what is recorded of one score file
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()
+
+
+def ranking_digest(scores: Mapping[str, float]) -> str:
+    """It stays the same when a spreadsheet rounds the scores, or sorts them."""
+    return digest([name for _, name in sorted((x, name_key(n)) for n, x in scores.items())])
+
+
+def labels_digest(clips: Iterable[LabelledClip]) -> str:
+    return digest(sorted(name_key(clip.name) for clip in clips if clip.faulty))
+
+
+def files_digest(clips: Iterable[LabelledClip]) -> str:
+    """While this stays the same, the clips need not be decoded to know that they have."""
+    stats = ((clip.name, _stat(clip)) for clip in clips)
+    return digest([(name, s and (s.st_size, s.st_mtime_ns, s.st_ctime_ns)) for name, s in stats])
+
+
+def is_of_file(source: Source, path: Path, scores: Mapping[str, float]) -> bool:
+    return source.get("csv_sha256") == file_digest(path) or source.get(
+        "ranking_sha256"
+    ) == ranking_digest(scores)
+
+
+def is_of_clips(source: Source, clips: Sequence[LabelledClip], path: Path) -> bool:
+    """Whether the score file at `path` is of the sound that these files hold now."""
+    if source.get("files_sha256") == files_digest(clips):
+        return True
+    # The first release did not record the rate that it read them at, so their age must tell.
+    written = path.stat().st_mtime_ns
+    if "sr" not in source and all(s.st_mtime_ns <= written for s in map(_stat, clips) if s):
+        return True
+    rate, seconds = source.get("sr", 16000), source.get("window_seconds", WINDOW_SECONDS)
+    skipped = set(source.get("skipped_clips", ()))
+    scored = [clip for clip in clips if clip.name not in skipped]
+    try:
+        found = read_clips(scored, rate, seconds=seconds, skip_bad=True, front_end=_NO_ROWS)
+    except RotorearError:
+        return False
+    return bool(found.digest == source["clips_sha256"])
+
+
+def make_room(
+    folder: Path, new: Mapping[str, Source], own_files: Iterable[str]
+) -> dict[str, Source]:
+    """Before score files are written, set aside those of any other model or clips. Return the
+    records of those that stay. Whenever this is interrupted, no two models' files lie together."""
+    sources = read_json(folder / METRICS_FILE).get("sources", {})
+    model, staying, leaving = next(iter(new.values()))["model_sha256"], {}, []
+    for split in (split for split in WEIGHTS if score_file(folder, split).exists()):
+        old, content = sources.get(split, {}), file_digest(score_file(folder, split))
+        same_model = old.get("model_sha256") == model
+        if split in new:
+            same = same_model and old["clips_sha256"] == new[split]["clips_sha256"]
+            leaving += [split] * (not same or content != old["csv_sha256"])
+        elif same_model:
+            staying[split] = old
+        elif old:
+            leaving.append(split)
+    if leaving or (not sources and (folder / METRICS_FILE).exists()):
+        recorded = [name for source in sources.values() for name in source.get("own_files", ())]
+        names = {*(Path(name).name for name in recorded), *own_files}
+        _copy_aside(folder, [METRICS_FILE, *names, *(score_file(folder, s).name for s in WEIGHTS)])
+        for path in [
+            *(score_file(folder, split) for split in leaving),
+            *(folder / name for name in names if "test" in leaving),
+        ]:
+            path.unlink(missing_ok=True)
+    return staying
+
+
+def _copy_aside(folder: Path, names: Iterable[str]) -> None:
+    prepare_folder(folder / EARLIER)
+    kept = next(p for n in itertools.count(1) if not (p := folder / EARLIER / str(n)).exists())
+    with tempfile.TemporaryDirectory(prefix=".", dir=kept.parent) as staging:
+        (whole := Path(staging, "result")).mkdir()
+        for name in (name for name in names if (folder / name).exists()):
+            shutil.copy2(folder / name, whole)
+        whole.rename(kept)
+    log.info("The earlier result is kept in %s.", kept)
+
+
+def _stat(clip: LabelledClip) -> os.stat_result | None:
+    try:
+        return os.stat(str(clip.source))
+    except OSError:
+        return None
