@@ -9,18 +9,22 @@ from rotorear.config import FEATURE_KEYS
 
 
 def report(parser: ArgumentParser) -> None:
-    """Write one HTML page on a result folder, or comparing several."""
+    """Write one HTML page on result folders or a sweep, with runs grouped over seeds."""
 
     def action(arguments: Namespace) -> None:
+        from rotorear.challenge.report.grouping import find_results
         from rotorear.challenge.report.page import write_report
         from rotorear.challenge.results import read_result
 
         settings = settings_from(arguments)
         out = arguments.out or arguments.folders[0] / "report.html"
-        write_report([read_result(folder, settings) for folder in arguments.folders], out)
+        folders, failed = find_results(arguments.folders)
+        write_report([read_result(folder, settings) for folder in folders], out, failed=failed)
         print(f"Wrote {out}.")
 
-    parser.add_argument("folders", metavar="RESULT_DIR", type=Path, nargs="+")
+    parser.add_argument(
+        "folders", metavar="DIR", type=Path, nargs="+", help="a result's or a sweep's"
+    )
     parser.add_argument(
         "--out", metavar="FILE", type=Path, help="[report.html in the first folder]"
     )

@@ -66,7 +66,7 @@ def resample(result: Result) -> dict[str, Draws]:
                 draws[f"{split} {drone}"] = _drone_draws(own, (number, index))
         if aucs.mean is not None:
             draws[split] = np.mean([draws[f"{split} {drone}"] for drone in aucs.drones], axis=0)
-    if draws.keys() >= WEIGHTS.keys():
+    if result.score()[0] is not None:
         draws["S"] = final_score(draws["eval"], draws["test"])
     return draws
 

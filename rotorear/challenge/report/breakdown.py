@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
 from rotorear.challenge.metric import UNSEEN_FAULTS, Scored, auc_of
 from rotorear.challenge.official import DIRECTIONS
@@ -17,6 +18,20 @@ NOVELTY = "seen or unseen fault"
 _SPELLING = {direction.lower(): direction for direction in DIRECTIONS}
 
 Member = Callable[[Scored], str]  # the column that a clip counts in; a healthy one may count in all
+
+
+class Words(NamedTuple):
+    """What a layout calls a drone and a direction."""
+
+    group: str
+    condition: str
+
+
+WORDS = {
+    "icsv31": Words("drone", "direction"),
+    "dcase": Words("machine", "section"),
+    "manifest": Words("group", "condition"),
+}
 
 
 @dataclass(frozen=True)
@@ -51,7 +66,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class WeakSpot:
-    kind: str  # "drone", "direction" or "fault type"
+    kind: str  # such as "drone", "direction" or "fault type"
     name: str
     auc: float
     worst: tuple[float, str] | None = None  # its lowest AUC on one of several drones, and which
@@ -61,18 +76,20 @@ def grids_of(seeds: Sequence[Result]) -> list[Grid]:
     grids = []
     for split in seeds[0].splits:
         clips = [seed.splits[split].clips for seed in seeds]
-        grids += [_grid(split, "direction", clips, direction_of)]
+        grids += [_grid(split, WORDS[seeds[0].layout].condition, clips, _direction)]
         grids += [_grid(split, "fault type", clips, lambda clip: clip.fault * clip.faulty)]
         if "test_unseen" in seeds[0].aucs() and split == "test":
             grids += [_grid(split, NOVELTY, clips, _novelty)]
-    return [grid for grid in grids if grid.cells]
+    return [grid for grid in grids if grid.cells and len(grid.columns) > 1]
 
 
-def weak_spots(drones: dict[str, float], grids: Sequence[Grid]) -> list[WeakSpot]:
+def weak_spots(drones: dict[str, float], grids: Sequence[Grid], words: Words) -> list[WeakSpot]:
     """The lowest of a split's AUCs by drone, and of each of its grids, where there is a choice."""
     spots = []
     if len(drones) > 1:
-        spots.append(WeakSpot("drone", name := min(drones, key=drones.__getitem__), drones[name]))
+        spots.append(
+            WeakSpot(words.group, name := min(drones, key=drones.__getitem__), drones[name])
+        )
     for grid in grids:
         if len(means := grid.means) > 1 and grid.by != NOVELTY:
             name = min(means, key=means.__getitem__)
@@ -81,8 +98,18 @@ def weak_spots(drones: dict[str, float], grids: Sequence[Grid]) -> list[WeakSpot
     return spots
 
 
-def direction_of(clip: Scored) -> str:
-    return _SPELLING.get(clip.direction, clip.direction)
+def dcase_figures(seeds: Sequence[Result]) -> tuple[float | None, Grid] | None:
+    """DCASE's own score, and the figures (rows) of each section (columns) that it is a mean of."""
+    own = [seed.splits["test"].own_figures.get("dcase") for seed in seeds if "test" in seed.splits]
+    if not (tables := [figures["sections"] for figures in own if figures]):
+        return None
+    names = dict.fromkeys(name for row in tables[0].values() for name in row)
+    rows = {
+        name: [mean_of(table[section].get(name) for table in tables) for section in tables[0]]
+        for name in names
+    }
+    score = mean_of(figures["score"] for figures in own if figures)
+    return score, Grid("test", "section, as DCASE counts", list(tables[0]), rows)
 
 
 def family_of(fault: str) -> str:
@@ -93,6 +120,10 @@ def family_of(fault: str) -> str:
 def mean_of(figures: Iterable[float | None]) -> float | None:
     defined = [figure for figure in figures if figure is not None]
     return fmean(defined) if defined else None
+
+
+def _direction(clip: Scored) -> str:
+    return _SPELLING.get(clip.direction, clip.direction)
 
 
 def _novelty(clip: Scored) -> str:

@@ -11,7 +11,6 @@ import torch
 from rotorear.audio import Samples, Source, read_windows
 from rotorear.challenge.metric import Scored
 from rotorear.challenge.report.runs import Run, layout_of
-from rotorear.dataset import list_split
 from rotorear.errors import RotorearError
 from rotorear.lines import LineSpectra
 from rotorear.lines.bands import Band, HealthyProfile, Profile, profiles
@@ -63,18 +62,14 @@ def worst_mistakes(run: Run, count: int) -> dict[str, list[Mistake]]:
 
 def _illustrate(run: Run, mistakes: Sequence[Mistake]) -> None:
     lines = LineSpectra(_RATE)
-    files: dict[str, Source] = {}
-    for split in {mistake.split for mistake in mistakes}:
-        if (folder := run.result.splits[split].folder).is_dir():
-            files |= {name_key(clip.name): clip.source for clip in list_split(folder, split)}
     for mistake in mistakes:
-        clip = mistake.clip
+        clip, files = mistake.clip, run.result.splits[mistake.split].audio
         if name_key(clip.name) not in files:
             mistake.problem = f"Its audio is not at hand: give --{mistake.split}-dir."
             continue
         clips = [clip, *_healthy_like(clip, run.clips(mistake.split, clip.drone))]
         try:
-            audio = np.stack([_first_window(files[name_key(own.name)]) for own in clips])
+            audio = np.stack([_first_window(files[name_key(own.name)].source) for own in clips])
         except RotorearError as error:
             mistake.problem = str(error)
             continue
@@ -97,7 +92,7 @@ def _healthy_like(clip: Scored, drone: Sequence[Scored]) -> list[Scored]:
 
 
 def _first_window(source: Source) -> Samples:
-    return np.asarray(next(read_windows(source, _RATE, _SECONDS * _RATE))[0])
+    return np.asarray(next(read_windows(source, _RATE, _SECONDS * _RATE, lenient=True))[0])
 
 
 def _excerpts(clips: Sequence[Scored], audio: Samples, hertz: Profile) -> list[Excerpt]:

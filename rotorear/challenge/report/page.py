@@ -7,7 +7,16 @@ from typing import Any
 from rotorear.challenge.official import DRONES, LEADERBOARD, ORIGIN_NOTES
 from rotorear.challenge.report import charts
 from rotorear.challenge.report.bootstrap import RESAMPLES
-from rotorear.challenge.report.breakdown import FAULT_FAMILIES, NOVELTY, family_of, weak_spots
+from rotorear.challenge.report.breakdown import (
+    FAULT_FAMILIES,
+    NOVELTY,
+    WORDS,
+    Words,
+    dcase_figures,
+    family_of,
+    weak_spots,
+)
+from rotorear.challenge.report.grouping import varied_in
 from rotorear.challenge.report.mistakes import worst_mistakes
 from rotorear.challenge.report.ranking import Ranking, rank
 from rotorear.challenge.report.runs import Run, layout_of, make_runs
@@ -19,25 +28,32 @@ from rotorear.storage.files import write_file
 from rotorear.storage.outputs import PAGE, prepare_outputs
 
 
-def write_report(results: Sequence[Result], path: Path, *, sweep: bool = False) -> None:
+def write_report(results: Sequence[Result], path: Path, *, failed: Sequence[str] = ()) -> None:
+    """`failed` describes the runs of a sweep that have no result."""
     for result in results:
         if not result.aucs():
             raise RotorearError(f"{result.folder} has nothing to report: {result.score()[1]}.")
     prepare_outputs((path, PAGE))
     runs = make_runs(results)
     seeded = [len(run.results) > 1 for run in runs]
-    ranking = rank(runs, tuning=len(runs) > 1 and (sweep or any(seeded)))
+    swept = any(varied_in(result) is not None for result in results)
+    tuning = len(runs) > 1 and (swept or any(seeded))
+    ranking, words = rank(runs, tuning=tuning), WORDS[results[0].layout]
     colours = {run: f"run{n}" for n, run in enumerate(ranking.runs[: len(COLOURS)])}
     official = all(result.origin == "official" for result in results)
     page = render(
         "rotorear.challenge.report",
         "challenge.html",
         ranking=ranking,
+        tuning=tuning,
+        words=words,
+        failed=failed,
         scale=_scale(ranking),
         colours=colours,
         seeded=sum(seeded),
-        details=[_details(run, colours) for run in colours],
-        roc=[charts.roc_curves(colours, *panel) for panel in _panels(list(colours))],
+        details=[_details(run, colours, words) for run in colours],
+        roc=[charts.roc_curves(colours, *panel) for panel in _panels(list(colours), words)],
+        dcase={run: own for run in ranking.runs if (own := dcase_figures(run.results))},
         layout=layout_of(runs),
         official=official,
         origins=list(dict.fromkeys(ORIGIN_NOTES[result.origin] for result in results)),
@@ -50,9 +66,13 @@ def write_report(results: Sequence[Result], path: Path, *, sweep: bool = False) 
     write_file(path, page)
 
 
-def _panels(runs: Sequence[Run]) -> list[tuple[str, str, str]]:
+def _panels(runs: Sequence[Run], words: Words) -> list[tuple[str, str, str]]:
     """Each split and drone, and its title."""
-    return [(s, d, f"{s}, drone {d}") for s, drones in layout_of(runs).items() for d in drones]
+    return [
+        (s, d, f"{s}, {words.group} {d}" if d else s)
+        for s, drones in layout_of(runs).items()
+        for d in drones
+    ]
 
 
 def _scale(ranking: Ranking) -> Axis:
@@ -66,7 +86,7 @@ def _scale(ranking: Ranking) -> Axis:
     return Axis.over(max(low - margin, 0), min(high + margin, 100))
 
 
-def _details(run: Run, colours: dict[Run, str]) -> dict[str, Any]:
+def _details(run: Run, colours: dict[Run, str], words: Words) -> dict[str, Any]:
     # A mistake's two players weigh 170 kB, and the page should still go by e-mail.
     mistakes = 4 if colours[run] == "run0" else 2 if len(colours) <= 3 else 1
     grids, (split, drones) = run.grids(), layout_of([run]).popitem()  # test, if it has labels
@@ -77,9 +97,9 @@ def _details(run: Run, colours: dict[Run, str]) -> dict[str, Any]:
         "grids": grids,
         "has_families": any(family_of(column) for grid in grids for column in grid.columns),
         "split": split,
-        "weak_spots": weak_spots(aucs, own),
+        "weak_spots": weak_spots(aucs, own, words),
         "novelty": next((grid.means for grid in own if grid.by == NOVELTY), {}),
-        "distributions": [charts.distributions(run, *panel) for panel in _panels([run])],
+        "distributions": [charts.distributions(run, *panel) for panel in _panels([run], words)],
         "training": charts.training_curves(run, colours[run]),
         "mistakes": worst_mistakes(run, mistakes),
     }

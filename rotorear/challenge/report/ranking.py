@@ -28,6 +28,12 @@ class Ranking:
         return Difference.of(first.draws[figure], second.draws[figure])
 
     @property
+    def first_beaten(self) -> tuple[Run, Difference] | None:
+        """The highest run over which the best one's lead is real."""
+        gaps = ((run, self.gap(self.runs[0], run)) for run in self.runs[1:])
+        return next(((r, gap) for r, gap in gaps if isinstance(gap, Difference) and gap.real), None)
+
+    @property
     def pairs(self) -> list[tuple[Run, Run]]:
         """Every pair of a few runs. Of many, the best with each of the others."""
         pairs = list(itertools.combinations(self.runs, 2))

@@ -1,6 +1,7 @@
 """A run: one result, or several that differ only in their seed."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,8 @@ import numpy as np
 
 from rotorear.challenge.metric import WEIGHTS, Scored
 from rotorear.challenge.report.bootstrap import Draws, Estimate, over_seeds, resample
-from rotorear.challenge.report.breakdown import Grid, grids_of
+from rotorear.challenge.report.breakdown import Grid, grids_of, mean_of
+from rotorear.challenge.report.grouping import group_seeds
 from rotorear.challenge.results import Result
 
 
@@ -26,6 +28,16 @@ class Run:
         figure = next((key for key in WEIGHTS if key in self.draws), None)
         order = np.argsort(self.by_seed(figure), stable=True) if figure else [0]
         return self.results[order[(len(order) - 1) // 2]]
+
+    @cached_property
+    def paucs(self) -> dict[str, float | None]:
+        """Means over the seeds, under the keys of `draws`."""
+        seeds = defaultdict(list)
+        for split, aucs in (item for result in self.results for item in result.paucs().items()):
+            seeds[split].append(aucs.mean)
+            for drone, auc in aucs.drones.items():
+                seeds[f"{split} {drone}"].append(auc)
+        return {key: mean_of(own) for key, own in seeds.items()}
 
     def estimate(self, key: str) -> Estimate | None:
         return Estimate.of(self.draws[key]) if key in self.draws else None
@@ -44,9 +56,12 @@ class Run:
 
 def make_runs(results: Sequence[Result]) -> list[Run]:
     runs = []
-    for number, (name, result) in enumerate(zip(_folder_names(results), results, strict=True)):
-        seeds = [resample(result)]
-        runs.append(Run(name, [result], seeds, over_seeds(seeds, np.random.default_rng(number))))
+    for name, group in group_seeds(results).items():
+        seeds = list(map(resample, group))
+        # Two runs' seeds have nothing in common, and the order of the folders must not matter.
+        runs.append(
+            Run(name, group, seeds, over_seeds(seeds, np.random.default_rng([*os.fsencode(name)])))
+        )
     return runs
 
 
@@ -54,12 +69,3 @@ def layout_of(runs: Sequence[Run]) -> dict[str, list[str]]:
     """The drones of each split that has labels."""
     drones = {s: sorted({clip.drone for run in runs for clip in run.clips(s)}) for s in WEIGHTS}
     return {split: own for split, own in drones.items() if own}
-
-
-def _folder_names(results: Sequence[Result]) -> list[str]:
-    """As much of each folder's path as tells them apart."""
-    paths = [result.folder.resolve().parts for result in results]
-    depth = 1
-    while len({path[-depth:] for path in paths}) < len(set(paths)):
-        depth += 1
-    return [os.path.join(*path[-depth:]) for path in paths]
