@@ -2,6 +2,7 @@
 
 Edit this file and train.py trains what you wrote, on the fast GPU path too. The detector needs
 only `WaveNet(n_mels, frames)`, its `receptive_field`, and `forward`. Any PyTorch layer will do.
+`WaveNet`'s further keywords are the detector's parameters, as in `--param blocks=4`.
 
 Parameters have the official names and shapes and are created in the official order, so official
 checkpoints load and a seed gives the official first weights. Activations are time-major,
