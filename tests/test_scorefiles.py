@@ -70,7 +70,8 @@ def test_scores_survive_writing_exactly(tmp_path_factory, values):
         (LABELS.replace("normal,N", ",N"), read_labels, "line 2.*empty"),
         ("file_name,label\na,normal\nb,nomal\n", read_labels, "line 3.*'nomal' is not clearly"),
         (LABELS.replace("anomaly,PC4", "?,?"), read_labels, r"line 3.*'\?' is not clearly"),
-        (SCORES + "," * 2**19, read_scores, "longer than the limit"),
+        pytest.param(SCORES + "," * 2**19, read_scores, "longer than the limit", id="long line"),
+        pytest.param(SCORES + "a,1\n" * 500_000, read_scores, "500,000 rows", id="many rows"),
         (LABELS.replace("normal,N", "nromal,N"), read_labels, "line 2.*contradicts"),
     ],
 )

@@ -16,7 +16,7 @@ WEIGHTS = {"eval": 0.3, "test": 0.7}
 UNSEEN_FAULTS = frozenset({"MF4", "PC4"})  # the organisers keep these out of eval
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Scored:
     """A scored clip and the truth about it. `fault` is its type, where that is known."""
 

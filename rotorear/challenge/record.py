@@ -48,6 +48,8 @@ def files_digest(clips: Iterable[LabelledClip]) -> str:
 
 
 def is_of_file(source: Source, path: Path, scores: Mapping[str, float]) -> bool:
+    if not source:
+        return False
     return source.get("csv_sha256") == file_digest(path) or source.get(
         "ranking_sha256"
     ) == ranking_digest(scores)

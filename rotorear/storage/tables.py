@@ -15,6 +15,7 @@ from rotorear.errors import RotorearError
 from rotorear.storage.files import write_file
 
 MAX_BYTES = 2**26
+MAX_ROWS = 500_000
 _MAX_LINE = 2**18
 _TITLE_LINES = 20  # may stand above the header
 
@@ -46,6 +47,8 @@ def read_table(file: IO[bytes], name: object, required: Sequence[str]) -> Table:
     chunks = itertools.islice(iter(lambda: file.read(_MAX_LINE), b""), MAX_BYTES // _MAX_LINE + 1)
     if len(content := b"".join(chunks)) > MAX_BYTES:
         raise RotorearError(f"{name} is larger than the limit of {MAX_BYTES >> 20} MB.")
+    if any(itertools.islice(re.finditer(rb"\w[^\r\n]*", content), MAX_ROWS + 1, None)):
+        raise RotorearError(f"{name} has more than the limit of {MAX_ROWS:,} rows.")
     for delimiter in ",;\t":
         lines = _lines(content, delimiter, name)
         for _, cells in itertools.islice(lines, _TITLE_LINES):
