@@ -218,7 +218,7 @@ def test_a_sweep_s_page_groups_its_seeds(cli, data, browse):
     cli.ok("report", *(f"sweep/{row['run']}" for row in rows), "--out", "listed.html")
     assert Path("listed.html").read_bytes() == Path("sweep/report.html").read_bytes()
     Path("sweep/runs.csv").write_text(
-        f'run,seed,error\n"{rows[0]["run"]}",1,\nruns/x,2,it diverged\n'
+        f'run,seed,error\n"{rows[0]["run"]}",1,\nruns/x,2,it diverged\nmean,,\n'
     )
     cli.ok("report", "sweep")
     assert "it diverged" in Path("sweep/report.html").read_text("utf-8")

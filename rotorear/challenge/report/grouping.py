@@ -23,6 +23,7 @@ def find_results(folders: Sequence[Path]) -> tuple[list[Path], list[str]]:
         runs = [folder]
         if (table := folder / RUNS_FILE).is_file():
             rows = [row for _, row in load_table(table, ["run", "seed"]).rows]
+            rows = [row for row in rows if row["run"].startswith("runs/")]  # not a user's totals
             runs = [folder / row["run"] for row in rows if not row.get("error")]
             failed += [f"{folder / row['run']}: {row['error']}" for row in rows if row.get("error")]
         for run in runs:
