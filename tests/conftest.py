@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 import socket
@@ -159,3 +160,11 @@ def no_network(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", refuse)
     monkeypatch.setattr(socket.socket, "connect", refuse)
     return tried
+
+
+@pytest.fixture
+def plain_log(caplog, monkeypatch):
+    """`caplog`, without the handler that an earlier command left on the package's logger."""
+    monkeypatch.setattr(logging.getLogger("rotorear"), "handlers", [])
+    monkeypatch.setattr(logging.getLogger("rotorear"), "propagate", True)
+    return caplog

@@ -174,12 +174,12 @@ def test_the_mix_does_not_depend_on_how_blocks_are_cut(cuts):
     np.testing.assert_array_equal(mono(left, right, cuts=sorted(cuts)), mono(left, right))
 
 
-def test_files_that_are_passed_over_are_named_once(tmp_path, caplog):
+def test_files_that_are_passed_over_are_named_once(tmp_path, plain_log):
     clutter = [".DS_Store", "._a.wav", "Thumbs.db", "README.md"]
     for name in ["a.wav", "b.MP4", "c.xyz", "notes.txt", *clutter]:
         (tmp_path / name).touch()
     assert [path.name for path in expand([tmp_path, tmp_path])] == ["a.wav", "b.MP4"]
-    [message] = caplog.messages
+    [message] = plain_log.messages
     assert "2 files" in message
     assert message.split()[-2:] == ["c.xyz", "notes.txt"]
 

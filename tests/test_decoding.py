@@ -237,16 +237,16 @@ def test_a_hole_is_passed_and_measured(form, filling):
     assert not damage.cut_short
 
 
-def test_damage_is_logged_once_and_ffmpeg_says_nothing(tmp_path, caplog, capfd):
+def test_damage_is_logged_once_and_ffmpeg_says_nothing(tmp_path, plain_log, capfd):
     content = encode("flac")
     (path := tmp_path / "a.flac").write_bytes(
         content[:30000] + PICTURE[:9000] + content[39000:-999]
     )
     for _ in range(2):
         list(read_windows(path, RATE, RATE))
-    assert caplog.messages == [f"{path} {hear(path)[1]}."]
-    assert "is damaged" in caplog.text
-    assert "is cut short" in caplog.text
+    assert plain_log.messages == [f"{path} {hear(path)[1]}."]
+    assert "is damaged" in plain_log.text
+    assert "is cut short" in plain_log.text
     assert capfd.readouterr() == ("", "")
 
 
