@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from rotorear.audio import is_clutter
+from rotorear.audio import expand, is_clutter, read_blocks, to_mono
 from rotorear.challenge import official
-from rotorear.errors import RotorearError
+from rotorear.errors import RotorearError, UnusableAudioError
 from rotorear.runtime.progress import progress
 from rotorear.simulator.ambience import SITES, record_ambience
-from rotorear.simulator.drone import build_airframe, record_flight
+from rotorear.simulator.drone import HARD, NORMAL, Difficulty, build_airframe, record_flight
 from rotorear.simulator.signals import RATE, Signal, from_db, unit
 from rotorear.storage.files import prepare_folder, write_file
 from rotorear.storage.tables import format_table
@@ -26,14 +26,23 @@ _CLIP = 2 * RATE
 _LEVEL = 0.04  # leaves room for the loudest noise
 _TAKES_PER_SITE = 8
 _FLIGHT_CLIPS = 300  # more clips than this come from further flights
+_NOISE_CUTS = (0.6, 0.8)  # where a recording of noise is divided between train, eval and test
+_MIN_NOISE_SECONDS = 12  # so that each split's part holds a clip
+_MAX_NOISE_HOURS = 2  # in all; it is held in memory
 
 
-def simulate(out: Path, *, scale: float = 1.0, seed: int = 0) -> dict[str, int]:
-    """Write train/, eval/, test/ and the test labels; return the number of clips in each split."""
+def simulate(
+    out: Path, *, scale: float = 1.0, seed: int = 0, hard: bool = False, noise: Path | None = None
+) -> dict[str, int]:
+    """Write train/, eval/, test/ and the test labels; return the number of clips in each split.
+
+    The background is synthesised, unless `noise` is a folder of recordings.
+    """
     if not 0 < scale <= MAX_SCALE or seed < 0:
         raise RotorearError(
             f"The scale must be above 0 and at most {MAX_SCALE}, the seed 0 or more."
         )
+    recorded = _read_noise(noise) if noise else None
     prepare_folder(out)
     if not all(is_clutter(entry.name) for entry in out.iterdir()):
         raise RotorearError(f"{out} is not empty. Choose a new folder.")
@@ -45,7 +54,10 @@ def simulate(out: Path, *, scale: float = 1.0, seed: int = 0) -> dict[str, int]:
         progress("Simulating", len(conditions) * len(official.FAULTS), "condition") as bar,
     ):
         for split in official.FAULTS:
-            writer = _SplitWriter(Path(staging, split), scale, seed, pool)
+            takes = recorded[split] if recorded else _synthesise_noise(split, scale, seed, pool)
+            writer = _SplitWriter(
+                Path(staging, split), scale, seed, HARD if hard else NORMAL, takes
+            )
             rows[split] = []
             for written in pool.map(writer.write, conditions):
                 rows[split] += written
@@ -63,27 +75,52 @@ def _stream(seed: int, *purpose: object) -> np.random.Generator:
     return np.random.default_rng([seed, zlib.crc32(repr(purpose).encode())])
 
 
+def _synthesise_noise(
+    split: str, scale: float, seed: int, pool: ThreadPoolExecutor
+) -> list[Signal]:
+    takes = [(site, n) for site in SITES for n in range(math.ceil(_TAKES_PER_SITE * min(scale, 1)))]
+    return list(pool.map(lambda take: record_ambience(take[0], _stream(seed, split, take)), takes))
+
+
+def _read_noise(folder: Path) -> dict[str, list[Signal]]:
+    """Each split's own part of every recording."""
+    takes: dict[str, list[Signal]] = {split: [] for split in official.FAULTS}
+    room = _MAX_NOISE_HOURS * 3600 * RATE
+    for path in expand([folder]):
+        blocks = []
+        for block in to_mono(read_blocks(path), RATE):
+            blocks.append(block)
+            if (room := room - len(block)) < 0:
+                raise RotorearError(f"{folder} holds more than {_MAX_NOISE_HOURS} hours of noise.")
+        track = np.concatenate(blocks)
+        if len(track) < _MIN_NOISE_SECONDS * RATE:
+            raise UnusableAudioError(path, f"is too short: noise needs {_MIN_NOISE_SECONDS} s")
+        parts = np.split(track, [int(cut * len(track)) for cut in _NOISE_CUTS])
+        for split, part in zip(takes, parts, strict=True):
+            if not np.ptp(part):
+                raise UnusableAudioError(path, f"is silent in the part that {split} would take")
+            takes[split].append(part - part.mean())
+    return takes
+
+
 class _SplitWriter:
     """No flight and no take of noise is shared between splits."""
 
-    def __init__(self, folder: Path, scale: float, seed: int, pool: ThreadPoolExecutor) -> None:
+    def __init__(
+        self, folder: Path, scale: float, seed: int, difficulty: Difficulty, noise: list[Signal]
+    ) -> None:
         self.folder, self.split, self.seed = folder, folder.name, seed
+        self.difficulty, self.noise = difficulty, noise
         folder.mkdir()
         per_fault = max(1, round(official.CLIPS_PER_FAULT * scale))
         self.counts = dict.fromkeys(official.FAULTS[self.split], per_fault)
         self.counts["N"] = max(2, round(official.NORMAL_CLIPS[self.split] * scale))
-        takes = [
-            (site, n) for site in SITES for n in range(math.ceil(_TAKES_PER_SITE * min(scale, 1)))
-        ]
-        self.noise = list(
-            pool.map(lambda take: record_ambience(take[0], _stream(seed, self.split, take)), takes)
-        )
 
     def write(self, condition: tuple[str, str]) -> list[tuple[str, ...]]:
         """Write one drone and direction; return its rows of the label table."""
         drone, direction = condition
         rng = _stream(self.seed, self.split, condition)
-        frame = build_airframe(drone, _stream(self.seed, drone))
+        frame = build_airframe(drone, _stream(self.seed, drone), self.difficulty)
         clips: list[tuple[str, Signal]] = []
         for fault, count in self.counts.items():
             for done in range(0, count, _FLIGHT_CLIPS):

@@ -37,7 +37,13 @@ def simulate(parser: ArgumentParser) -> None:
     def action(arguments: Namespace) -> None:
         from rotorear.challenge.simulated import simulate
 
-        counts = simulate(arguments.out, scale=arguments.scale, seed=arguments.seed)
+        counts = simulate(
+            arguments.out,
+            scale=arguments.scale,
+            seed=arguments.seed,
+            hard=arguments.hard,
+            noise=arguments.noise,
+        )
         sizes = ", ".join(f"{count} {split}" for split, count in counts.items())
         print(f"Simulated {sizes} clips in {arguments.out}.")
 
@@ -45,5 +51,11 @@ def simulate(parser: ArgumentParser) -> None:
     parser.add_argument("--scale", type=float, default=1.0, help="1 is the challenge's size [1]")
     parser.add_argument(
         "--seed", type=int, default=0, help="the same seed gives the same clips [0]"
+    )
+    parser.add_argument(
+        "--hard", action="store_true", help="rotors wander more, and a motor fault only slows one"
+    )
+    parser.add_argument(
+        "--noise", metavar="FOLDER", type=Path, help="mix in these recordings, not synthetic noise"
     )
     parser.set_defaults(action=action)

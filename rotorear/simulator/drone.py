@@ -20,8 +20,7 @@ from rotorear.simulator.signals import (
 )
 
 _HOVER_SHAFT_HZ = {"A": 147.0, "B": 168.0, "C": 128.0}
-_ORDERS = 32  # of the shaft; with two blades, the even ones are the blade-pass harmonics
-_BLADE_PASS_DB = np.array([0, -10, -22, -30, *np.linspace(-33, -50, _ORDERS // 2 - 4)])
+_HIGHEST_HZ = 7500  # short of aliasing, however a rotor wanders
 
 # The rotors are front left, front right, rear right, rear left. Neighbours counter-rotate.
 _PITCH = np.array([-1, -1, 1, 1])
@@ -39,22 +38,64 @@ _NEAREST_ROTOR = (0, 2)  # to each microphone
 
 
 @dataclass(frozen=True)
+class Difficulty:
+    """How steady the rotors are, and how plainly a fault shows. Speeds change by shares of 1."""
+
+    blade_pass_db: tuple[float, ...]  # with two blades, these are the shaft's even orders
+    common_wander: float  # of all rotors together, as the controller holds the height
+    attitude_wander: float  # for each of pitch, roll and yaw
+    wander_seconds: float
+    cut_speed_up: tuple[float, float]  # the least, and what the worst fault adds to it
+    motor_slow_down: tuple[float, float]
+    motor_reaction: tuple[float, float, float]  # the next three rotors' share of that change
+    motor_hunting: float  # a factor on the faulty rotor's flutter
+
+
+NORMAL = Difficulty(
+    blade_pass_db=(0, -10, -22, -30, *np.linspace(-33, -50, 12)),
+    common_wander=0.003,
+    attitude_wander=0.003,
+    wander_seconds=1.5,
+    cut_speed_up=(0.025, 0.025),
+    motor_slow_down=(0.03, 0.04),
+    # The diagonal partner slows too, to keep the drone level; the other pair makes up the thrust.
+    motor_reaction=(0.6, -0.5, 0.6),
+    motor_hunting=1.5,
+)
+HARD = Difficulty(
+    blade_pass_db=(0, -10, -22, -29, *np.linspace(-30, -35, 24)),  # to 7 kHz, as in the real clips
+    common_wander=0.006,
+    attitude_wander=0.0025,
+    wander_seconds=1.0,
+    cut_speed_up=(0.025, 0.02),
+    motor_slow_down=(0.025, 0.02),
+    motor_reaction=(0, 0, 0),
+    motor_hunting=1,
+)
+
+
+@dataclass(frozen=True)
 class Airframe:
+    difficulty: Difficulty
     shaft_hz: Curve  # (rotor,), in a hover
     levels_db: Curve  # (microphone, rotor, order)
     resonances: Curve  # (microphone, knot): the frame's colouring of the flow noise, in dB
     severity: Curve  # (fault kind, rotor), from 0 to 1
 
 
-def build_airframe(drone: str, rng: np.random.Generator) -> Airframe:
+def build_airframe(
+    drone: str, rng: np.random.Generator, difficulty: Difficulty = NORMAL
+) -> Airframe:
+    orders = 2 * len(difficulty.blade_pass_db)
     distance_db = -rng.uniform(10, 20, (2, 4, 1))
     distance_db[[0, 1], _NEAREST_ROTOR] = 0
-    orders_db = np.empty(_ORDERS)
-    orders_db[1::2] = _BLADE_PASS_DB
-    orders_db[0::2] = np.linspace(-36, -56, _ORDERS // 2)  # no propeller is perfectly balanced
+    orders_db = np.empty(orders)
+    orders_db[1::2] = difficulty.blade_pass_db
+    orders_db[0::2] = np.linspace(-36, -56, orders // 2)  # no propeller is perfectly balanced
     return Airframe(
+        difficulty,
         shaft_hz=_HOVER_SHAFT_HZ[drone] * (1 + rng.permutation(np.linspace(-0.04, 0.04, 4))),
-        levels_db=distance_db + orders_db + rng.normal(0, 1.5, (2, 4, _ORDERS)),
+        levels_db=distance_db + orders_db + rng.normal(0, 1.5, (2, 4, orders)),
         resonances=rng.normal(0, 1.2, (2, 24)),
         severity=rng.random((2, 4)),
     )
@@ -64,6 +105,7 @@ def record_flight(
     frame: Airframe, direction: str, fault: str, samples: int, rng: np.random.Generator
 ) -> list[Signal]:
     """One flight from both microphones. `fault` is N, or MF or PC with the rotor's number."""
+    difficulty = frame.difficulty
     shaft_hz = frame.shaft_hz * (1 + _MANOEUVRES[direction] + rng.normal(0, 0.002, 4))
     unsteadiness = np.full(4, 0.003)
     levels_db = frame.levels_db.copy()
@@ -74,27 +116,31 @@ def record_flight(
         if fault[:2] == "PC":
             # Less blade gives less thrust, so the rotor is driven faster; the imbalance shakes the
             # whole frame once a turn, and the blunt tip sheds more turbulence.
-            shaft_hz[rotor] *= 1.025 + 0.025 * severity
-            imbalance_db = np.linspace(-22, -44, _ORDERS // 2) + rng.normal(0, 2, (2, _ORDERS // 2))
+            least, more = difficulty.cut_speed_up
+            shaft_hz[rotor] *= 1 + least + more * severity
+            odd = len(difficulty.blade_pass_db)
+            imbalance_db = -22 - np.arange(odd) * (22 / 15) + rng.normal(0, 2, (2, odd))
             through_frame = levels_db[:, rotor, 1:2] / 3
             levels_db[:, rotor, 0::2] = imbalance_db + through_frame + 4 * severity
             flow_db = 0.5 + severity
         else:
-            # Friction slows the rotor and makes it hunt. Its diagonal partner slows too, to keep
-            # the drone level, and the other pair makes up the thrust.
-            drop = 0.03 + 0.04 * severity
-            shaft_hz *= 1 + drop * np.roll([-1, 0.6, -0.5, 0.6], rotor)
-            unsteadiness[rotor] *= 1.5
+            # Friction slows the rotor, and may make it hunt.
+            least, more = difficulty.motor_slow_down
+            drop = least + more * severity
+            shaft_hz *= 1 + drop * np.roll([-1, *difficulty.motor_reaction], rotor)
+            unsteadiness[rotor] *= difficulty.motor_hunting
     # The controller corrects height and attitude slowly; each motor also flutters on its own.
-    axes = np.stack([np.ones(4), _PITCH, _ROLL, _YAW], axis=1).astype(np.float32)
-    corrections = 0.003 * axes @ np.stack([wander(rng, samples, 1.5) for _ in range(4)])
+    attitude = difficulty.attitude_wander * np.stack([_PITCH, _ROLL, _YAW], axis=1)
+    axes = np.c_[np.full(4, difficulty.common_wander), attitude].astype(np.float32)
+    corrections = axes @ np.stack([wander(rng, samples, difficulty.wander_seconds) for _ in axes])
     heard = [_flow_noise(frame.resonances[mic], flow_db, samples, rng) for mic in range(2)]
     for rotor in range(4):
         flutter = np.float32(unsteadiness[rotor]) * wander(rng, samples, 0.15)
         phase = turns(np.float32(shaft_hz[rotor]) * (1 + corrections[rotor] + flutter))
         gusts = 1 + np.float32(0.12) * wander(rng, samples, 0.1)
+        amplitudes = from_db(levels_db[:, rotor, : int(_HIGHEST_HZ / shaft_hz[rotor])])
         for mic in range(2):
-            heard[mic] += gusts * harmonics(rng, phase, from_db(levels_db[mic, rotor]))
+            heard[mic] += gusts * harmonics(rng, phase, amplitudes[mic])
     return heard
 
 
