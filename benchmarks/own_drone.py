@@ -1,61 +1,302 @@
-"""Enrol on the healthy train flights, scan the others, and print what is flagged."""
+"""Enrol on healthy recordings, scan others under what changes from day to day, and tally them."""
 
 import argparse
+import csv
+import subprocess
+import tempfile
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
-import soundfile
+import scipy.signal
 import soxr
-from mix_flights import RATE, flights_for, noise_for, unit_excerpt
+from mix_flights import RATE, unit_excerpt
 
 import rotorear
+from rotorear import Finding, Monitor, Recording
+from rotorear.audio import Encoded, Source, read_blocks, to_mono
+from rotorear.challenge.official import DIRECTIONS
+from rotorear.simulator.ambience import SITES, record_ambience
+from rotorear.simulator.drone import build_airframe, record_flight
+from rotorear.simulator.signals import Signal, harmonics, turns
+
+FOLDS = 3
+CAUSES = {"PC": "propeller imbalance", "MF": "one rotor off speed"}
+Change = Callable[[Signal], Signal]
+Trial = tuple[str, Finding]  # the truth (N, PC, MF or another fault), and what was found
 
 
-def recordings_of(folder: Path, split: str, treatment: str, seed: int) -> list[rotorear.Recording]:
-    """A split's flights, named by their faults."""
-    rng = np.random.default_rng([seed, *split.encode()])
-    tracks, recordings = noise_for(split, folder), []
-    for flight in flights_for(split, folder):
-        audio, rate = soundfile.read(folder / "audio" / flight["file"])[0], RATE
-        if treatment == "noise at 0 dB":
-            track = np.tile(tracks[rng.integers(len(tracks))], 8)  # some are shorter than a flight
-            audio = audio + audio.std() * unit_excerpt(track, rng, len(audio))
-        if treatment == "gain, 48 kHz stereo":
-            mono = soxr.resample(audio, RATE, rate := 48000) * 10 ** (rng.uniform(-12, 12) / 20)
-            audio = np.stack([mono, mono], axis=1)
-        recordings.append(rotorear.Recording(audio, rate, flight["fault"]))
-    return recordings
+def read(source: Source) -> Signal:
+    return np.concatenate([*to_mono(read_blocks(source), RATE)])
+
+
+def encoded(sound: Signal, *options: str) -> Signal:
+    """Through FFmpeg's encoder and back."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["ffmpeg", "-v", "error", "-f", "f32le", "-ar", str(RATE), "-i", "-", *options]
+        subprocess.run(command, input=sound.astype("<f4").tobytes(), check=True, cwd=folder)
+        return read(Encoded(Path(folder, options[-1]).read_bytes(), options[-1]))
+
+
+def at_speed(speed: float, sound: Signal) -> Signal:
+    return np.asarray(soxr.resample(sound, RATE * speed, RATE))
+
+
+def filtered(order: int, hertz: float, kind: str, sound: Signal) -> Signal:
+    return np.asarray(
+        scipy.signal.lfilter(*scipy.signal.butter(order, hertz, kind, fs=RATE), sound)
+    )
+
+
+def tilted(db_an_octave: float, sound: Signal) -> Signal:
+    hertz = np.fft.rfftfreq(size := 1 << len(sound).bit_length(), 1 / RATE).clip(60)
+    gain = 10 ** (db_an_octave * np.log2(hertz / 700) / 20)
+    return np.fft.irfft(np.fft.rfft(sound, size) * gain)[: len(sound)]
+
+
+class Benchmark:
+    def __init__(self, folder: Path, detector: str, seed: int) -> None:
+        self.folder, self.detector, self.rng = folder, detector, np.random.default_rng(seed)
+        with open(folder / "flights/flights.csv") as file:
+            self.rows = list(csv.DictReader(file))
+        self.noises = [read(path) for path in sorted((folder / "flights/noise").iterdir())]
+
+    @cached_property
+    def flights(self) -> dict[str, Signal]:
+        """By name: N or PC, and the mission."""
+        return {r["file"]: read(self.folder / "flights/audio" / r["file"]) for r in self.rows}
+
+    @cached_property
+    def healthy(self) -> list[str]:
+        return [name for name in self.flights if name.startswith("N")]
+
+    @cached_property
+    def folds(self) -> list[tuple[Monitor, list[str]]]:
+        """Each enrolment, and the third of the flights that it scans."""
+        thirds = [list(self.flights)[fold::FOLDS] for fold in range(FOLDS)]
+        return [
+            (self.enroll(self.flights[n] for n in self.healthy if n not in own), own)
+            for own in thirds
+        ]
+
+    def enroll(self, sounds: Iterable[Signal]) -> Monitor:
+        recordings = [Recording(sound, RATE, str(n)) for n, sound in enumerate(sounds)]
+        return rotorear.enroll(recordings, detector=self.detector)
+
+    def noisy(self, snr: float, sound: Signal, tracks: Sequence[Signal] = ()) -> Signal:
+        track = (tracks or self.noises)[int(self.rng.integers(len(tracks or self.noises)))]
+        noise = unit_excerpt(np.tile(track, 2 + len(sound) // len(track)), self.rng, len(sound))
+        return np.asarray(sound + noise * sound.std() * 10 ** (-snr / 20))
+
+    def scan(
+        self, monitor: Monitor, names: Iterable[str], change: Change = np.asarray
+    ) -> list[Trial]:
+        return [
+            (
+                "N" if name[0] == "N" else "PC",
+                monitor.scan(Recording(change(self.flights[name]), RATE, name)),
+            )
+            for name in names
+        ]
+
+    def changed(self, *changes: Change) -> list[Trial]:
+        return [t for change in changes for fold in self.folds for t in self.scan(*fold, change)]
+
+    def everyday(self) -> Iterator[tuple[str, list[Trial]]]:
+        yield "nothing changes", self.changed(np.asarray)
+        for speed in (0.92, 0.95, 1.02, 1.08):
+            yield f"all rotors {speed - 1:+.0%}", self.changed(partial(at_speed, speed))
+        for snr in (0, -10):
+            yield f"noise at {snr} dB", self.changed(*[partial(self.noisy, snr)] * 3)
+        yield "MP3", self.changed(lambda sound: encoded(sound, "x.mp3"))
+        yield "Ogg", self.changed(lambda sound: encoded(sound, "x.ogg"))
+        yield "Opus at 16k", self.changed(lambda sound: encoded(sound, "-b:a", "16k", "x.opus"))
+        yield "8 bits", self.changed(lambda sound: np.round(sound * 128) / 128)
+        colours = [partial(filtered, 2, 200, "high"), partial(filtered, 1, 300, "low")]
+        colours += [partial(tilted, 2), partial(tilted, -3)]
+        yield "another microphone's colour", self.changed(*colours)
+
+    def partly(self) -> Iterator[tuple[str, list[Trial]]]:
+        """A healthy flight, and then a faulty one. Here `unusable` is as right as `anomalous`."""
+
+        def trials(change: Change) -> list[Trial]:
+            return [
+                (
+                    "PC",
+                    monitor.scan(
+                        Recording(
+                            np.r_[self.flights[own[0]], change(self.flights[name])], RATE, name
+                        )
+                    ),
+                )
+                for monitor, own in self.folds
+                for name in own
+                if name[0] != "N"
+            ]
+
+        yield "only the last 6 s are faulty", trials(lambda sound: sound[: 6 * RATE])
+        yield "the faulty end is in noise at -10 dB", trials(partial(self.noisy, -10))
+        yield (
+            "the faulty end clips",
+            trials(lambda sound: sound.clip(*np.percentile(sound, [20, 80]))),
+        )
+
+    def enrolments(self) -> Iterator[tuple[str, list[Trial]]]:
+        squares = [name for name in self.healthy if "square" in name]
+        monitor = self.enroll(self.flights[name] for name in squares)
+        eights = [name for name in self.flights if "f8" in name]
+        yield "enrolled on squares, scanned on figure-eights", self.scan(monitor, eights)
+        choices = []
+        for number in range(20):
+            chosen = self.rng.choice(self.healthy, 2 + number % 2, replace=False)
+            monitor = self.enroll(self.flights[name] for name in chosen)
+            choices.append(
+                self.scan(monitor, [name for name in self.flights if name not in chosen])
+            )
+        yield "enrolled on two or three flights, 20 choices", [t for own in choices for t in own]
+        yield "the worst of those choices", max(choices, key=lambda own: sum(map(is_wrong, own)))
+        once = [self.flights[name] for name in self.healthy[::4]]
+        rest = [name for name in self.flights if name not in self.healthy[::4]]
+        yield "ten flights enrolled once", self.scan(self.enroll(once), rest)
+        twice = self.enroll([*once, *(encoded(sound, "x.mp3") for sound in once)])
+        yield "the same, as both WAV and MP3", self.scan(twice, rest)
+
+    def bench(self) -> Iterator[tuple[str, list[Trial]]]:
+        paths, trials = sorted(self.folder.glob("bench/*/*.flac")), []
+        for throttles in (("1400",), ("1550",), ("1750", "1800"), ("1950",)):
+            unheard = [path for path in paths if path.stem.endswith(throttles)]
+            healthy = [path for path in paths if path.parent.name == "healthy"]
+            monitor = self.enroll(read(path) for path in healthy if path not in unheard)
+            trials += [
+                ("N" if path in healthy else "other", monitor.scan(path)) for path in unheard
+            ]
+        yield "bench motors, by held-out throttle", trials
+        sweep = 950 + 350 * np.sin(np.arange(30 * RATE) / RATE * 2 * np.pi / 4)
+        two_tones = np.where(np.arange(30 * RATE) % RATE < RATE / 2, 440.0, 585.0)
+        sirens = [
+            harmonics(self.rng, turns(hz), 1 / np.arange(1.0, 6)) for hz in (sweep, two_tones)
+        ]
+        sounds = [*self.noises, *(self.noisy(snr, siren) for siren in sirens for snr in (0, 10))]
+        yield (
+            "no drone: ambiences and sirens, under both models",
+            [
+                ("none", model.scan(Recording(sound, RATE, str(number))))
+                for model in (self.folds[0][0], monitor)
+                for number, sound in enumerate(sounds)
+            ],
+        )
+
+    def simulated(self) -> Iterator[tuple[str, list[Trial]]]:
+        """Two flights in each direction are enrolled; those scanned are up to 8% off in speed."""
+        tracks = [record_ambience(site, self.rng) for site in SITES]
+        rows: dict[str, list[Trial]] = {}
+        for drone in "ABC":
+            frame = build_airframe(drone, self.rng)
+
+            def fly(way: str, fault: str, speed: float = 1, frame=frame) -> Signal:  # type: ignore[no-untyped-def]
+                faster = replace(frame, shaft_hz=frame.shaft_hz * speed)
+                return record_flight(faster, way, fault, 16 * RATE, self.rng)[0]
+
+            monitor = self.enroll(fly(way, "N") for way in DIRECTIONS * 2)
+            for way in DIRECTIONS:
+                for fault in ("N", "N", "MF1", "MF2", "MF3", "MF4", "PC1", "PC3"):
+                    sound = fly(way, fault, self.rng.uniform(0.92, 1.08))
+                    kind = "one propeller cut" if fault[0] == "P" else "one motor slowed"
+                    for noise, heard in (("", sound), (", at 0 dB", self.noisy(0, sound, tracks))):
+                        trial = fault[:2], monitor.scan(Recording(heard, RATE, drone + way + fault))
+                        rows.setdefault(f"simulated, all directions, {kind}{noise}", []).append(
+                            trial
+                        )
+        yield from rows.items()
+
+    def tachometer(self) -> None:
+        print("\n| simulated RPM | windows within 1%, clean | at 0 dB | flights' medians at 0 dB |")
+        print("|---|---|---|---|")
+        tracks = [record_ambience(site, self.rng) for site in SITES]
+        for rpm in (2000, 4000, 9000, 14000, 20000):
+            clean, noisy, medians = [], [], []
+            for _ in range(3):
+                frame = build_airframe("A", self.rng)
+                frame = replace(frame, shaft_hz=frame.shaft_hz * rpm / 60 / frame.shaft_hz.mean())
+                monitor = self.enroll(
+                    record_flight(frame, way, "N", 16 * RATE, self.rng)[0] for way in DIRECTIONS * 2
+                )
+                for way in DIRECTIONS:
+                    speed = self.rng.uniform(0.92, 1.08)
+                    faster = replace(frame, shaft_hz=frame.shaft_hz * speed)
+                    sound = record_flight(faster, way, "N", 16 * RATE, self.rng)[0]
+                    found = [
+                        monitor.scan(Recording(s, RATE))
+                        for s in (sound, self.noisy(0, sound, tracks))
+                    ]
+                    clean += [*found[0].rpm_timeline / (rpm * speed)]
+                    noisy += [
+                        *np.resize(np.r_[found[1].rpm_timeline, [np.nan] * 8], 8) / (rpm * speed)
+                    ]
+                    medians.append((found[1].rpm or 0) / (rpm * speed))
+            shares = (
+                np.mean(abs(np.array(ratios) - 1) < 0.01) for ratios in (clean, noisy, medians)
+            )
+            print(f"| {rpm:,} | {' | '.join(f'{share:.0%}' for share in shares)} |", flush=True)
+
+    def alarms(self) -> None:
+        """Healthy flights that were not enrolled, end to end, each at another speed and noise."""
+        print("\n| a stream of healthy flights | hours | alarms an hour |\n|---|---|---|")
+        for label, snr in (("as recorded", 100), ("noise at 0 dB", 0)):
+            alarms, seconds = 0, 0.0
+            for monitor, own in self.folds:
+                stream = monitor.stream(RATE)
+                for name in [name for name in own if name[0] == "N"] * 4:
+                    sound = at_speed(self.rng.uniform(0.96, 1.04), self.flights[name])
+                    alarms += sum(
+                        e.state == "anomalous" for e in stream.push(self.noisy(snr, sound))
+                    )
+                seconds += stream.close().seconds
+            print(f"| {label} | {seconds / 3600:.1f} | {3600 * alarms / seconds:.1f} |", flush=True)
+
+
+def is_wrong(trial: Trial) -> bool:
+    truth, found = trial
+    return found.verdict not in ("unusable", {"N": "healthy", "none": ""}.get(truth, "anomalous"))
+
+
+def table_row(label: str, trials: Sequence[Trial]) -> str:
+    tally: Counter[str] = Counter()
+    for truth, found in trials:
+        kind = "faulty" if truth not in ("N", "none") else truth
+        tally.update([kind, f"{kind} {found.verdict}", found.verdict])
+        if truth in CAUSES and found.cause not in ("", "unknown"):
+            tally["right" if found.cause == CAUSES[truth] else "misnamed"] += 1
+    cells = [
+        f"{tally[f'{kind} anomalous']} of {tally[kind]}" if tally[kind] else ""
+        for kind in ("N", "faulty")
+    ]
+    cells.append(f"{tally['unusable']} of {len(trials)}")
+    cells.append(
+        f"{tally['right']}, {tally['misnamed']}" if tally["right"] + tally["misnamed"] else ""
+    )
+    return f"| {label} | {' | '.join(cells)} |"
 
 
 def main() -> None:
+    tables = ["everyday", "partly", "enrolments", "bench", "simulated"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recordings", type=Path, help="holds flights.csv, audio/ and noise/")
-    parser.add_argument("--detector", default="spectral")
-    parser.add_argument("--seeds", type=int, default=3, help="draws of the gains and the noise")
+    parser.add_argument("recordings", type=Path, help="holds flights/ and bench/")
+    parser.add_argument("--detector", default="orders")
+    parser.add_argument("--seed", type=int, default=0)
+    parts = [*tables, "tachometer", "alarms"]
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
-    print("| enrolled on | scanned | cut propellers found | healthy flagged | unusable |")
+    benchmark = Benchmark(arguments.recordings, arguments.detector, arguments.seed)
+    print("| enrolled, then | healthy flagged | faults found | unusable | cause right, wrong |")
     print("|---|---|---|---|---|")
-    plain, changed, noisy = "as recorded", "gain, 48 kHz stereo", "noise at 0 dB"
-    for enrolled, scanned in (
-        (plain, plain),
-        (plain, changed),
-        (changed, changed),
-        (noisy, noisy),
-        (plain, noisy),
-    ):
-        tally: Counter[str] = Counter()
-        for seed in range(1 if scanned == plain else arguments.seeds):
-            healthy = recordings_of(arguments.recordings, "train", enrolled, seed)
-            monitor = rotorear.enroll(healthy, detector=arguments.detector)
-            for split in ("eval", "test"):
-                for found in rotorear.scan(
-                    monitor, recordings_of(arguments.recordings, split, scanned, seed)
-                ):
-                    truth = "N" if found.file == "N" else "PC"
-                    tally.update([truth, f"{truth} {found.verdict}", found.verdict])
-        cells = [f"{tally[f'{truth} anomalous']} of {tally[truth]}" for truth in ("PC", "N")]
-        print(f"| {enrolled} | {scanned} | {' | '.join(cells)} | {tally['unusable']} |", flush=True)
+    for part in arguments.only:
+        benchmark.rng = np.random.default_rng([arguments.seed, *part.encode()])
+        for label, trials in getattr(benchmark, part)() or ():
+            print(table_row(label, trials), flush=True)
 
 
 if __name__ == "__main__":

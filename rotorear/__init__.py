@@ -1,5 +1,6 @@
 """rotorear hears faults in drones. The API loads on first use, so that commands start quickly."""
 
+import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,10 +15,12 @@ __all__ = [
     "Band",
     "Clip",
     "Detector",
+    "Event",
     "Finding",
     "Monitor",
     "Recording",
     "RotorearError",
+    "Stream",
     "embed",
     "enroll",
     "figures",
@@ -38,24 +41,29 @@ if TYPE_CHECKING:
         figures,
         fit,
         load,
-        load_monitor,
         load_split,
         save,
-        scan,
         score,
         score_table,
     )
-    from rotorear.audio import Recording
+    from rotorear.audio import Recording, Stream
     from rotorear.clips import Clip
     from rotorear.detectors.base import Detector
     from rotorear.errors import RotorearError
     from rotorear.lines.bands import Band
-    from rotorear.monitor.monitor import Finding, Monitor
+    from rotorear.monitor.finding import Event, Finding
+    from rotorear.monitor.loading import load_monitor, scan
+    from rotorear.monitor.monitor import Monitor
 else:
+    _WITHOUT_TORCH = {  # all that a scan on ONNX Runtime needs
+        "audio": ("Recording", "Stream"),
+        "errors": ("RotorearError",),
+        "monitor.finding": ("Band", "Event", "Finding"),
+        "monitor.loading": ("Monitor", "load_monitor", "scan"),
+    }
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'rotorear' has no attribute {name!r}")
-        from rotorear import api
-
-        return getattr(api, name)
+        home = next((key for key, names in _WITHOUT_TORCH.items() if name in names), "api")
+        return getattr(importlib.import_module(f"rotorear.{home}"), name)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from rotorear.audio import Recording, Source, expand
+from rotorear.audio import Recording, expand
 from rotorear.challenge.labels import Label, find_labels, read_labels
 from rotorear.challenge.layouts import LabelledClip, layout_for
 from rotorear.challenge.metric import Scored, drone_aucs
@@ -24,17 +24,14 @@ from rotorear.dataset import parse_name
 from rotorear.detectors.base import Detector, new_detector
 from rotorear.detectors.saving import load_model, save_model
 from rotorear.errors import RotorearError, listing
-from rotorear.lines.bands import Band as Band  # for rotorear.Band
 from rotorear.monitor import enrolment
-from rotorear.monitor.monitor import Finding, Monitor
+from rotorear.monitor.loading import Audio, sources_of
+from rotorear.monitor.monitor import Monitor
 from rotorear.runtime.device import choose_device
 from rotorear.storage.tables import name_key
 
 if TYPE_CHECKING:
     import pandas as pd
-
-# A file, a folder of files, or samples with their rate.
-Audio = str | os.PathLike[str] | Recording
 
 
 def enroll(
@@ -42,21 +39,13 @@ def enroll(
     *,
     detector: str | type[Detector] = ENROLMENT_DETECTOR,
     false_alarm_rate: float = DEFAULT_FALSE_ALARM_RATE,
+    blades: int = 2,
+    rpm: float | None = None,
     **settings: object,
 ) -> Monitor:
     """Fit a detector to healthy recordings and set its threshold, as `rotorear enroll` does."""
     chosen = from_keywords(settings | {"detector": detector})
-    return enrolment.enroll(_sources(healthy), chosen, false_alarm_rate)
-
-
-def scan(monitor: Monitor, recordings: Audio | Iterable[Audio]) -> list[Finding]:
-    """One finding for each recording. `monitor.scan` takes a single one."""
-    return [monitor.scan(source) for source in _sources(recordings)]
-
-
-def load_monitor(path: str | os.PathLike[str], **settings: object) -> Monitor:
-    """Open what `rotorear enroll` or `Monitor.save` wrote."""
-    return Monitor.read(Path(path), from_keywords(settings))
+    return enrolment.enroll(sources_of(healthy), chosen, false_alarm_rate, blades=blades, rpm=rpm)
 
 
 def fit(
@@ -130,10 +119,6 @@ def load(path: str | os.PathLike[str], **settings: object) -> Detector:
     """Open the detector in any model file, or an official baseline.pth."""
     chosen = from_keywords(settings)
     return load_model(Path(path), chosen, choose_device(chosen))
-
-
-def _sources(audio: Audio | Iterable[Audio]) -> list[Source]:
-    return [clip.source for clip in _clips(audio)]
 
 
 def _clips(audio: Audio | Iterable[Audio | Clip]) -> list[LabelledClip]:

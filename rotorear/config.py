@@ -23,7 +23,7 @@ DEFAULTS_FILE = _IN_WHEEL if _IN_WHEEL.exists() else Path(__file__).parents[1] /
 FEATURE_KEYS = ("sr", "n_fft", "win_length", "hop_length", "n_mels", "power")
 TRAINING_KEYS = ("epochs", "batch_size", "lr", "seed")
 WINDOW_SECONDS = 2
-ENROLMENT_DETECTOR = "spectral"
+ENROLMENT_DETECTOR = "orders"
 DEFAULT_FALSE_ALARM_RATE = 0.05
 
 

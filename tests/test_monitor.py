@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import soxr
 from conftest import ROOT
+from flights import flight, motors_off, whole
 from hypothesis import given
 from hypothesis import strategies as st
 from sounds import RATE, hum, write
@@ -20,21 +21,6 @@ from rotorear.monitor.threshold import Calibration, choose_threshold, timeline
 from rotorear.monitor.timebins import TimeBins
 
 RNG = np.random.default_rng(0)
-
-
-def flight(seed, seconds=20, faulty=False):
-    return np.concatenate([hum(100 * seed + n, faulty=faulty) for n in range(seconds // 2)])
-
-
-def motors_off(seconds):
-    return 0.002 * np.random.default_rng(seconds).standard_normal(seconds * RATE, np.float32)
-
-
-def whole(middle):
-    """With the motors off, an idle, a take-off and a landing around it."""
-    idle = 0.2 * hum(1, shaft_hz=70, seconds=8)
-    ramp = 0.05 * np.sin(2 * np.pi * np.cumsum(np.linspace(140, 280, RATE)) / RATE)
-    return np.concatenate([motors_off(31), idle, ramp, middle, ramp[::-1], motors_off(9)])
 
 
 @pytest.fixture(scope="module")
@@ -122,11 +108,12 @@ def test_scanning_keeps_no_audio(monitor, tmp_path):
 
 def test_the_threshold_comes_from_recordings_that_the_detector_had_not_heard():
     sounds = {f"r{n}": flight(n % 3, 14) for n in range(4)}  # r3 is a copy of r0
-    monitor = rotorear.enroll([Recording(sound, RATE, name) for name, sound in sounds.items()])
+    recordings = [Recording(sound, RATE, name) for name, sound in sounds.items()]
+    monitor = rotorear.enroll(recordings, detector="spectral")
     held_out = monitor.calibration.held_out
     assert list(held_out) == ["r0", "r1", "r2"]
     assert monitor.calibration.threshold > max(held_out.values())
-    for (name, score), detector in zip(held_out.items(), monitor.detectors, strict=True):
+    for (name, score), detector in zip(held_out.items(), monitor.model.detectors, strict=True):
         assert {clip.partition("#")[0] for clip in detector.trained_on} == held_out.keys() - {name}
         windows = [Recording(window, RATE) for window in sounds[name].reshape(7, -1)]
         assert np.median(rotorear.score(detector, windows)) == pytest.approx(score, abs=1e-2)
@@ -184,7 +171,7 @@ def test_enrolment_says_when_there_is_too_little(cli):
 
 def test_a_long_recording_beside_a_scrap_of_one_is_enrolled():
     monitor = rotorear.enroll([Recording(flight(1, 120), RATE), Recording(flight(2, 4), RATE)])
-    assert min(len(detector.trained_on) for detector in monitor.detectors) > 40
+    assert len(monitor.calibration.held_out) == 6
     assert scan(monitor, flight(3, faulty=True)).verdict == "anomalous"
 
 

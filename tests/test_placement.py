@@ -12,7 +12,7 @@ from sounds import hum, scores_in, write
 
 from rotorear.challenge import pipeline
 from rotorear.classify import classifier, jobs
-from rotorear.monitor import enrolment, monitor
+from rotorear.monitor import enrolment
 from rotorear.runtime import device
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*to a meta parameter")  # these hold values
@@ -23,7 +23,7 @@ def elsewhere(request, monkeypatch):
     @contextlib.contextmanager
     def enter():
         with monkeypatch.context() as patch, second_device():
-            for module in (pipeline, jobs, enrolment, monitor, device):
+            for module in (pipeline, jobs, enrolment, device):
                 patch.setattr(module, "choose_device", lambda settings: DEVICE)
             for module in (device, classifier):
                 patch.setattr(module, "storage_device", lambda *_: request.param)

@@ -6,7 +6,7 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 
-from rotorear.cli import challenge, classify, data, demo, doctor, entry, monitor, sweep
+from rotorear.cli import challenge, classify, data, demo, doctor, entry, export, monitor, sweep
 from rotorear.cli.flags import add_commands
 from rotorear.cli.process import Terminated, termination_as_interrupt, tune_process
 from rotorear.errors import RotorearError
@@ -24,7 +24,7 @@ COMMANDS: dict[str, Callable[[argparse.ArgumentParser], None]] = {
     "score": challenge.score,
     "report": entry.report,
     "submit": entry.submit,
-    "export": challenge.export,
+    "export": export.export,
     "enroll": monitor.enroll,
     "scan": monitor.scan,
     "classify": classify.classify,

@@ -5,7 +5,6 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from rotorear.cli.flags import add_settings, settings_from
-from rotorear.errors import RotorearError
 
 DATA_KEYS = ("eval_dir", "test_dir", "test_labels", "layout", "data_dir", "manifest")
 
@@ -62,34 +61,4 @@ def score(parser: ArgumentParser) -> None:
     parser.add_argument("folder", metavar="RESULT_DIR", type=Path, help="holds the two files")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     add_settings(parser, DATA_KEYS)
-    parser.set_defaults(action=action)
-
-
-def export(parser: ArgumentParser) -> None:
-    """Write a model for ONNX Runtime (FILE.onnx), or a WaveNet for the official code."""
-
-    def action(arguments: Namespace) -> None:
-        settings, out = settings_from(arguments), arguments.out
-        import torch
-
-        from rotorear.detectors.saving import load_model
-
-        path = arguments.model or settings.model_file
-        if out.exists() and path.exists() and out.samefile(path):
-            raise RotorearError(f"{out} is the model itself. Choose another name for the output.")
-        detector = load_model(path, settings, torch.device("cpu"))
-        if out.suffix.lower() == ".onnx":
-            from rotorear.detectors.export import export_onnx
-
-            export_onnx(detector, out)
-            own = detector.settings
-            print(f"Wrote {out}. It takes {own.window} samples at {own.sr} Hz.")
-        else:
-            from rotorear.detectors.official import export_official
-
-            print(f"Wrote {out}. Its features are {export_official(detector, out)}")
-
-    parser.add_argument("out", metavar="FILE", type=Path, help="the file to write")
-    parser.add_argument("--model", metavar="FILE", type=Path, help="[the one in --model-dir]")
-    add_settings(parser, ["detector", "model_dir", "model_path"])
     parser.set_defaults(action=action)

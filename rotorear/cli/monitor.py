@@ -1,13 +1,19 @@
 """The commands for one's own drone."""
 
+import contextlib
+import os
+import signal
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from pathlib import Path
 
 from rotorear.cli.flags import add_settings, settings_from
 from rotorear.config import DEFAULT_FALSE_ALARM_RATE, ENROLMENT_DETECTOR, TRAINING_KEYS
+from rotorear.errors import RotorearError
 
 _EXIT_BITS = {"healthy": 0, "anomalous": 1, "unusable": 2}
+_STDIN = Path("-")
 
 
 def rate(text: str) -> float:
@@ -26,17 +32,21 @@ def enroll(parser: ArgumentParser) -> None:
         settings = settings_from(arguments)
         from rotorear.audio import expand
         from rotorear.monitor.enrolment import enroll
-        from rotorear.monitor.output import describe
+        from rotorear.monitor.output import describe, describe_trial
         from rotorear.runtime.energy import Meter
         from rotorear.storage.outputs import MODEL, prepare_outputs
 
-        paths = expand(arguments.paths)
+        paths, faulty = expand(arguments.paths), expand(arguments.faulty)
+        if both := {path.resolve() for path in paths} & {path.resolve() for path in faulty}:
+            raise RotorearError(f"{min(both)} is given both as healthy and as faulty.")
         prepare_outputs((arguments.model, MODEL))
         with (meter := Meter(settings.energy)).measure("decoding, features and fitting"):
-            monitor = enroll(paths, settings, arguments.false_alarm_rate)
+            rotors = {"blades": arguments.blades, "rpm": arguments.rpm}
+            monitor = enroll(paths, settings, arguments.false_alarm_rate, **rotors)
         monitor.save(arguments.model)
         print(
-            *describe(monitor.calibration),
+            *describe(monitor),
+            *(describe_trial([monitor.scan(path) for path in faulty]) if faulty else ()),
             *meter.readings,
             f"Saved the model as {arguments.model}.",
             sep="\n",
@@ -50,6 +60,18 @@ def enroll(parser: ArgumentParser) -> None:
         default=DEFAULT_FALSE_ALARM_RATE,
         help="the share of healthy recordings that may be flagged, as 0.05 or 5%% [%(default)s]",
     )
+    parser.add_argument("--blades", metavar="N", type=int, default=2, help="of a propeller [2]")
+    parser.add_argument(
+        "--rpm", type=float, help="the rough speed in flight, if the tachometer is an octave out"
+    )
+    parser.add_argument(
+        "--faulty",
+        metavar="PATH",
+        type=Path,
+        nargs="+",
+        default=[],
+        help="recordings of known faults: nothing is learnt, but it says if they would be caught",
+    )
     keys = ["detector", "skip_bad", *TRAINING_KEYS, "device", "gpu", "energy"]
     add_settings(parser, keys, detector=ENROLMENT_DETECTOR)
     parser.set_defaults(action=action)
@@ -60,26 +82,42 @@ def scan(parser: ArgumentParser) -> None:
 
     def action(arguments: Namespace) -> int:
         settings = settings_from(arguments)
-        from rotorear.audio import expand
+        from rotorear.audio import Source, Stream, expand
         from rotorear.monitor import output
-        from rotorear.monitor.monitor import Monitor
+        from rotorear.monitor.finding import Event, Finding
+        from rotorear.monitor.loading import read_monitor
         from rotorear.runtime.energy import Meter
         from rotorear.storage.files import write_file
         from rotorear.storage.outputs import PAGE, prepare_outputs, table_with
         from rotorear.storage.tables import write_sheet
 
-        paths, monitor = expand(arguments.paths), Monitor.read(arguments.model, settings)
+        def show(told: Finding | Event) -> None:
+            print((output.as_json if arguments.json else output.as_text)(told), flush=True)
+
+        paths = expand(path for path in arguments.paths if path != _STDIN)
+        sources: list[Source] = [*paths]
+        raw = {key: getattr(arguments, key) for key in ("rate", "channels", "encoding")}
+        raw = {key: value for key, value in raw.items() if value is not None}
+        if live := _STDIN in arguments.paths:
+            sources.append(Stream(sys.stdin.buffer, **raw))
+        if raw and not (live and "rate" in raw):
+            raise RotorearError("Raw PCM is read with `scan - --rate HZ`; a file states its own.")
+        if live and sys.stdin.isatty():
+            raise RotorearError("`scan -` reads audio from a pipe, and none is connected.")
+        monitor = read_monitor(arguments.model, settings)
         prepare_outputs((arguments.csv, table_with("file", "verdict")), (arguments.html, PAGE))
         page = None
         if arguments.html:
             from rotorear.monitor.page import ScanPage
 
             page = ScanPage(monitor)
-        findings, show = [], output.as_json if arguments.json else output.as_text
+        findings = []
         with (meter := Meter(settings.energy)).measure("decoding, features and inference"):
-            for path in paths:
-                findings.append((page or monitor).scan(path))
-                print(show(findings[-1]), flush=True)
+            for source in sources:
+                with _ended_by_signal() if isinstance(source, Stream) else contextlib.nullcontext():
+                    on_event = show if arguments.follow else None
+                    findings.append((page or monitor).scan(source, on_event=on_event))
+                show(findings[-1])
         for reading in meter.readings:
             print(reading, file=sys.stderr if arguments.json else sys.stdout)
         if arguments.csv:
@@ -89,11 +127,37 @@ def scan(parser: ArgumentParser) -> None:
         return sum({_EXIT_BITS[finding.verdict] for finding in findings})
 
     parser.epilog = (
-        "Exit code: 0 all healthy, 1 some anomalous, 2 some unusable or an error, 3 both."
+        "Exit code: 0 all healthy, 1 some anomalous, 2 some unusable or an error, 3 both. "
+        "A cause is only the likely one, and healthy is no certificate of airworthiness."
     )
-    add_recordings_and_model(parser, "a model from `rotorear enroll`")
+    add_recordings_and_model(parser, "a model from `rotorear enroll`, or its export to .onnx")
+    parser.add_argument("--follow", action="store_true", help="also print each change of state")
     parser.add_argument("--json", action="store_true", help="print one JSON object a line")
     parser.add_argument("--csv", metavar="FILE", type=Path, help="also write a table")
     parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page of timelines")
+    pcm = parser.add_argument_group("raw PCM (the PATH - is standard input)")
+    pcm.add_argument("--rate", metavar="HZ", type=int, help="says that the input has no header")
+    pcm.add_argument("--channels", metavar="N", type=int, help="[1]")
+    pcm.add_argument("--encoding", metavar="NAME", help="as FFmpeg names it [s16le]")
     add_settings(parser, ["device", "gpu", "energy"])
     parser.set_defaults(action=action)
+
+
+@contextlib.contextmanager
+def _ended_by_signal() -> Iterator[None]:
+    """Ctrl-C or SIGTERM ends standard input, so that all that was heard is judged as usual."""
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def end(*_: object) -> None:
+        restore()  # a second one stops the command
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), sys.stdin.fileno())
+
+    before = {number: signal.signal(number, end) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        restore()

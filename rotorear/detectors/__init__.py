@@ -20,6 +20,7 @@ REGISTRY = {
     "spectral": "rotorear.detectors.spectral:SpectralDetector",
     "embedding": "rotorear.detectors.embedding:EmbeddingDetector",
     "ensemble": "rotorear.detectors.ensemble:EnsembleDetector",
+    "orders": "rotorear.detectors.orders:OrderDetector",
 }
 
 

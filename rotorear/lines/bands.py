@@ -1,14 +1,17 @@
 """Where in frequency a sound differs from healthy ones."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from rotorear.features.filterbank import DB_PER_LOG
-from rotorear.lines.spectra import LineSpectra
+if TYPE_CHECKING:  # a scan on ONNX Runtime names its bands without torch
+    from torch import Tensor
+
+    from rotorear.lines.spectra import LineSpectra
 
 Profile = NDArray[np.float32]
 
@@ -29,10 +32,11 @@ class Band:
         return f"{self.low_hz}-{self.high_hz} Hz ({self.difference_db:+.0f} dB)"
 
 
-@torch.no_grad()
 def profiles(lines: LineSpectra, spectra: Tensor) -> Profile:
     """(n, bands): each window's lines in dB above its own noise floor, whatever its gain."""
-    above = lines.above_floor(lines.at_speed(spectra))
+    from rotorear.features.filterbank import DB_PER_LOG
+
+    above = lines.above_floor(lines.at_speed(spectra)).detach()
     return np.asarray(DB_PER_LOG * above.cpu().numpy())
 
 
@@ -43,9 +47,13 @@ class HealthyProfile:
     spread: Profile
 
     @classmethod
-    def of(cls, lines: LineSpectra, healthy: Profile) -> "HealthyProfile":
+    def of(cls, lines: LineSpectra, healthy: Profile) -> HealthyProfile:
+        return cls.at(lines.hertz.cpu().numpy(), healthy)
+
+    @classmethod
+    def at(cls, hertz: Profile, healthy: Profile) -> HealthyProfile:
         spread = np.hypot(healthy.std(0), np.float32(_SPREAD_FLOOR_DB))
-        return cls(lines.hertz.cpu().numpy(), healthy.mean(0), spread)
+        return cls(hertz, healthy.mean(0), spread)
 
     def deviations(self, profile: Profile, *, most: int = 3, at_least: int = 0) -> list[Band]:
         """The bands in which a profile is notably off, the furthest off first."""

@@ -1,0 +1,189 @@
+"""The detector for one's own drone, whose speeds, load and surroundings change from day to day."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from rotorear.clips import Clips, Condition
+from rotorear.detectors.base import Detector
+from rotorear.detectors.config import DetectorConfig
+from rotorear.lines.orders import (
+    OrderConfig,
+    OrderSpectra,
+    Spectra,
+    Spectrum,
+    pooled,
+    to_db,
+    to_power,
+)
+from rotorear.lines.symptoms import Hump, Imbalance, SpeedPattern
+from rotorear.lines.tachometer import SHAFT_HZ, Tachometer
+from rotorear.training import Checkpoints
+
+SYMPTOMS = ("imbalance", "off_speed", "hiss", "resonance", "rattle")
+_OF_PROPELLERS = (True, True, True, False, False)  # the others are of a bare motor
+_EXAMPLES = 256
+# Propellers put at least this much of the power in the blade-pass lines, and in the first alone.
+_PROPELLER_SHARE, _FUNDAMENTAL_SHARE = 0.08, 0.005
+_MAINS_HZ = (50, 60)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OrderDetectorConfig(OrderConfig, DetectorConfig):
+    rpm: float = 0.0  # roughly, for a drone that is heard an octave out; 0 finds it
+    speed_range: float = 0.26  # around the enrolled speed, in natural log
+    clarity_db: float = 8.5  # noise alone stays below it
+    # The smallest effects that count as a fault.
+    imbalance_db: float = 4.5
+    off_speed_percent: float = 1.5
+    hiss_db: float = 10.0
+    resonance_db: float = 4.0
+    rattle_db: float = 0.35
+    off_speed_scatters: float = 5.0  # or this many times what healthy windows differ by
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(2, 8, "blades")
+        self.require(2 * self.steady_seconds + self.fine_seconds, 60, "window_seconds")
+        self.require(0.05, 0.34, "speed_range")  # any wider, and an octave fits in
+        if self.rpm:
+            self.require(60 * SHAFT_HZ[0], 60 * SHAFT_HZ[1], "rpm")
+
+
+class OrderDetector(Detector):
+    """Measures, in shaft orders, what each kind of fault adds to the healthy sound.
+
+    An acoustic tachometer finds the rotors' common speed, which is taken out. The symptoms are
+    lines between the blade-pass harmonics, a pattern of speeds that no healthy clip had, and a
+    hump of broadband noise. A motor without blade-pass lines is judged by resonances and by
+    rattle instead. The score is the largest symptom, in units of the smallest one that matters.
+    """
+
+    settings: OrderDetectorConfig
+    speed: Tensor  # the enrolled one, as a band
+    propellers: Tensor  # 1 if blade-pass lines were heard, else 0
+    envelope: Tensor
+    crest: Tensor
+    limits: Tensor  # (symptoms,), infinite for those that do not apply
+    _mains: Tensor
+
+    def __init__(self, settings: OrderDetectorConfig, device: torch.device) -> None:
+        super().__init__(settings, device)
+        self.orders = orders = OrderSpectra(settings.sr, settings)
+        self.tachometer = Tachometer(orders)
+        self.imbalance, self.pattern = Imbalance(orders), SpeedPattern(orders)
+        self.hiss, self.resonance = Hump(orders, 0.7), Hump(orders, 0)
+        for name in ("speed", "propellers", "envelope", "crest", "limits"):
+            self.register_buffer(name, torch.zeros(()))
+        hertz = orders.hertz
+        off = [
+            (hertz - (hertz / mains).round().clamp(min=1.0) * mains).abs() for mains in _MAINS_HZ
+        ]
+        hum = [distance < (settings.order_step * hertz).clamp(min=1.2) for distance in off]
+        shares = torch.stack([*hum, hertz > 0], dim=1) * (hertz * (hertz < 760))[:, None]
+        self.register_buffer("_mains", shares, persistent=False)
+
+    def front_end(self, audio: Tensor) -> Tensor:
+        rows: Tensor = self.orders(audio)
+        return rows
+
+    def learn(self, clips: Clips, checkpoints: Checkpoints | None) -> None:
+        rows, config = self.rows_of(clips), self.settings
+        some = torch.linspace(0, len(rows) - 1, min(len(rows), _EXAMPLES)).round().long()
+        spectra = self.orders.unpack(rows[some].to(self.device))
+        fine, steady = spectra.fine, spectra.steady
+        salience = F.normalize(self.tachometer.salience(steady), p=float("inf")).mean(0)
+        self.speed = self.tachometer.speeds[salience.argmax()].float()
+        if config.rpm:
+            self.speed.fill_(self.orders.offset(config.rpm / 60 / config.lowest_hz))
+        cluster = self._track(steady)
+        speeds = self.tachometer.mean_speed(fine, cluster)
+        clear = self.tachometer.clarity(steady, cluster).median() >= config.clarity_db
+        shares = self._blade_pass_shares(steady, cluster).median(0).values
+        loud = (shares.sum() >= _PROPELLER_SHARE) & (shares[0] >= _FUNDAMENTAL_SHARE)
+        self.propellers = (clear & (loud | bool(config.rpm))).float()
+        self.speed = speeds.median()
+        self.envelope, self.crest = self._envelope(steady).mean(0), spectra.crest.median()
+        self.hiss.learn(steady)
+        self.resonance.learn(steady)
+        self.imbalance.learn(spectra, speeds.round().long())
+        self.pattern.learn(Spectrum(fine.level[::2], fine.floor[::2]), cluster[::2], speeds[::2])
+        scatter = self.pattern(fine, cluster)[0][len(cluster) > 1 :: 2].median()
+        self.pattern.learn(fine, cluster, speeds)
+        off_speed = max(config.off_speed_percent, config.off_speed_scatters * float(scatter))
+        sizes = [config.imbalance_db, off_speed, config.hiss_db, config.resonance_db]
+        applies = torch.tensor(_OF_PROPELLERS, device=self.device) == bool(self.propellers)
+        self.limits = rows.new_tensor([*sizes, config.rattle_db]).to(self.device)
+        self.limits[~applies] = torch.inf
+
+    def score_windows(self, rows: Tensor, conditions: Sequence[Condition]) -> Tensor:
+        figures = self.figures(self.orders.unpack(rows))
+        symptoms = torch.stack([figures[name] for name in SYMPTOMS], dim=1)
+        # Among windows with no symptom at all, the less familiar one ranks higher.
+        return (symptoms / self.limits).amax(1) + 0.01 * (1 - figures["likeness"])
+
+    def figures(self, spectra: Spectra) -> dict[str, Tensor]:
+        """(n,) of each symptom, the speed, and what tells running rotors from anything else."""
+        fine, steady, tachometer = spectra.fine, spectra.steady, self.tachometer
+        cluster, anywhere = self._track(steady), tachometer.salience(steady).argmax(1)
+        anywhere = tachometer.speeds[anywhere]
+        clarity, needed = tachometer.clarity(steady, cluster), self.settings.clarity_db
+        foreign = (clarity < needed) & (tachometer.clarity(steady, anywhere) >= 1.5 * needed)
+        picked = tachometer.mean_speed(fine, torch.where(foreign, anywhere, cluster))
+        off_speed, matched = self.pattern(fine, cluster)
+        # Noise hides the far rotors, but a healthy pattern says where they are.
+        speed = torch.where(~foreign & (off_speed < 2 * self.limits[1]), matched, picked)
+        blade_pass, reach = [self.settings.blades], self.orders.span(0.1)
+        peak = self.orders.around(steady.level, cluster, blade_pass, reach).amax((1, 2))
+        imbalance, shaft_lines = self.imbalance(spectra, picked.round().long())
+        hum, envelope = to_power(fine.level) @ self._mains, self._envelope(steady)
+        return {
+            "imbalance": imbalance,
+            "shaft_lines": shaft_lines,
+            "off_speed": off_speed,
+            "hiss": self.hiss(steady),
+            "resonance": self.resonance(steady),
+            "rattle": spectra.crest - self.crest,
+            "rpm": 60 * self.orders.hertz_at(speed),
+            "foreign": foreign.float(),
+            "clarity": clarity / needed,
+            "likeness": 2
+            * (envelope @ self.envelope)
+            / (envelope.square() + self.envelope.square()).sum(1),
+            "mains": hum[:, :2].amax(1) / hum[:, 2],
+            "level": spectra.loudness,
+            "peak": spectra.loudness + peak,
+        }
+
+    def profile(self, steady: Spectrum, rpm: Tensor) -> Tensor:
+        """(n, pooled bands) dB: lines above the floor at the enrolled speed, or a motor's sound."""
+        shift = (rpm / (60 * self.orders.hertz_at(self.speed))).log() / self.settings.order_step
+        bands = torch.arange(len(self.orders.hertz), device=rpm.device)
+        bands = (bands + shift.round().long()[:, None]).clamp(0, len(bands) - 1)
+        whole = steady.level - steady.level.mean(1, True)
+        return pooled(torch.where(self.propellers > 0, steady.prominence.gather(1, bands), whole))
+
+    def probe_response(self, audio: Tensor) -> Tensor:
+        return self.front_end(audio)  # a pick among near ties may differ between devices
+
+    def _track(self, steady: Spectrum) -> Tensor:
+        reach = self.orders.span(self.settings.speed_range)
+        return self.tachometer.track(steady, self.speed, reach)
+
+    def _envelope(self, steady: Spectrum) -> Tensor:
+        """The broad shape of the spectrum above the room's rumble."""
+        first = self.orders.offset(250 / self.settings.lowest_hz)
+        power = to_power(steady.level[:, None, first:])
+        bands = to_db(F.avg_pool1d(power, self.orders.span(0.16))[:, 0])
+        return bands - bands.mean(1, True)
+
+    def _blade_pass_shares(self, steady: Spectrum, cluster: Tensor) -> Tensor:
+        """(n, 4): the shares of the power in the lines of the first blade-pass harmonics."""
+        total = to_power(steady.level) * self.orders.hertz
+        lines = (total - 2 * to_power(steady.floor) * self.orders.hertz).clamp(min=0.0)
+        orders = [self.settings.blades * h for h in range(1, 5)]
+        own = self.orders.around(lines, cluster, orders, self.orders.span(0.12))
+        return own.sum(2) / total.sum(1, True)

@@ -1,0 +1,138 @@
+"""Spectra on a logarithmic axis, where a change of speed is a shift and an order is an offset."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rotorear.features.filterbank import DB_PER_LOG, Filterbank, power_of
+
+POOL = 4  # bands that are merged where only the broad shape matters
+_TINY = 1e-12
+
+
+@dataclass(frozen=True, kw_only=True)
+class OrderConfig:
+    blades: int = 2
+    order_step: float = 0.004  # between neighbouring bands, as a share of their frequency
+    lowest_hz: float = 22.0
+    highest_hz: float = 7430.0  # at 16 kHz and above; at lower rates, in proportion
+    fine_seconds: float = 1.024
+    steady_seconds: float = 0.256
+    floor_width: float = 0.4  # in natural log of frequency: anything narrower is a line
+
+
+class Spectrum(NamedTuple):
+    """(n, bands) in dB, whatever the gain."""
+
+    level: Tensor
+    floor: Tensor
+
+    @property
+    def prominence(self) -> Tensor:
+        return self.level - self.floor
+
+
+class Spectra(NamedTuple):
+    fine: Spectrum  # of long frames, which tell the rotors apart
+    steady: Spectrum  # the mean log of short frames, which favours lines over passing noise
+    crest: Tensor  # (n,) dB: the treble's mean power over its geometric mean, in 10 ms blocks
+    loudness: Tensor  # (n,) dB of full scale
+
+
+def to_db(power: Tensor) -> Tensor:
+    return DB_PER_LOG * (power + _TINY).log()
+
+
+def to_power(decibels: Tensor) -> Tensor:
+    return (decibels / DB_PER_LOG).exp()
+
+
+def pooled(spectra: Tensor) -> Tensor:
+    return torch.unflatten(spectra, 1, (-1, POOL)).mean(2)
+
+
+def dilate(values: Tensor, reach: int) -> Tensor:
+    """The maximum within `reach` places to either side, along the last of three dimensions."""
+    return F.max_pool1d(values, 2 * reach + 1, 1, reach)
+
+
+class OrderSpectra(nn.Module):
+    """(n, samples) -> (n, values) rows, which `unpack` turns into `Spectra`."""
+
+    hertz: Tensor
+    _fine_bands: Filterbank
+    _steady_bands: Filterbank
+    _fine_window: Tensor
+    _steady_window: Tensor
+
+    def __init__(self, rate: int, config: OrderConfig) -> None:
+        super().__init__()
+        self.config, self._block = config, rate // 100
+        highest = config.highest_hz * min(1, rate / 16000)
+        count = POOL * round(self.offset(highest / config.lowest_hz) / POOL)
+        hertz = config.lowest_hz * (config.order_step * torch.arange(count)).exp()
+        self.register_buffer("hertz", hertz, persistent=False)
+        for name, seconds in (("fine", config.fine_seconds), ("steady", config.steady_seconds)):
+            size = 2 * round(seconds * rate / 2)
+            width = (config.order_step * hertz).clamp(min=rate / size)
+            bands = torch.fft.rfftfreq(size, 1 / rate)[:, None] - hertz
+            bands.abs_().div_(-width).add_(1).clamp_(min=0)
+            self.add_module(f"_{name}_bands", Filterbank(bands.div_(bands.sum(0))))
+            window = torch.hann_window(size) / math.sqrt(size)
+            self.register_buffer(f"_{name}_window", window, persistent=False)
+
+    def forward(self, audio: Tensor) -> Tensor:
+        audio = audio - audio.mean(1, keepdim=True)
+        power = audio.square().mean(1, keepdim=True) + _TINY**2
+        audio = audio * power.rsqrt()
+        fine = self._power(audio, self._fine_window, 3).sqrt().mean(1)
+        steady = self._power(audio, self._steady_window, 2).log().mean(1).exp()
+        treble = audio[:, 1:] - audio[:, :-1]
+        treble = treble[:, : treble.shape[1] // self._block * self._block]
+        blocks = treble.square().unflatten(1, (-1, self._block)).mean(2)
+        crest = to_db(blocks.mean(1, keepdim=True)) - to_db(blocks).mean(1, keepdim=True)
+        views = to_db(self._fine_bands(fine).square()), to_db(self._steady_bands(steady))
+        return torch.cat([*views, crest, DB_PER_LOG * power.log()], dim=1)
+
+    def unpack(self, rows: Tensor) -> Spectra:
+        fine, steady, crest, loudness = rows.split([len(self.hertz)] * 2 + [1, 1], dim=1)
+        views = (Spectrum(level, self._floor(level)) for level in (fine, steady))
+        return Spectra(next(views), next(views), crest[:, 0], loudness[:, 0])
+
+    def offset(self, ratio: float) -> int:
+        """By how many bands a frequency lies above one that is `ratio` times lower."""
+        return round(math.log(ratio) / self.config.order_step)
+
+    def span(self, width: float) -> int:
+        """The bands in a width that is given in natural log of frequency."""
+        return round(width / self.config.order_step)
+
+    def hertz_at(self, band: Tensor) -> Tensor:
+        return self.config.lowest_hz * (self.config.order_step * band).exp()
+
+    def around(self, spectra: Tensor, shaft: Tensor, orders: Sequence[int], reach: int) -> Tensor:
+        """(n, orders, 2 * reach + 1): the bands around some orders of each row's `shaft` band."""
+        offsets = torch.tensor([self.offset(order) for order in orders], device=shaft.device)
+        bands = offsets[:, None] + torch.arange(-reach, reach + 1, device=shaft.device)
+        bands = (shaft[:, None] + bands.flatten()).clamp(0, len(self.hertz) - 1)
+        return torch.unflatten(spectra.gather(1, bands), 1, (len(orders), -1))
+
+    def _floor(self, level: Tensor) -> Tensor:
+        """A morphological opening: unlike a mean, it is not lifted by the lines above it."""
+        reach = self.span(self.config.floor_width / 2) // POOL
+        coarse = F.avg_pool1d(level[:, None], 2 * POOL, POOL, POOL // 2, count_include_pad=False)
+        opened = dilate(-dilate(-coarse, reach), reach)
+        smooth = F.avg_pool1d(opened, 9, 1, 4, count_include_pad=False)
+        # A minimum lies about 1 dB under the noise's mean.
+        return F.interpolate(smooth, scale_factor=float(POOL), mode="linear")[:, 0] + 1
+
+    @staticmethod
+    def _power(audio: Tensor, window: Tensor, overlap: int) -> Tensor:
+        size, samples = len(window), audio.shape[1]
+        hop = (samples - size) // -(overlap * (size - samples) // size)  # the ends are covered
+        return power_of(torch.fft.rfft(audio.unfold(1, size, hop) * window)) + _TINY

@@ -1,0 +1,82 @@
+"""Which windows can be judged, which hold no flight, and which hold one that cannot be heard."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rotorear.monitor.records import Mask, Records, runs_of
+
+States = NDArray[np.int8]
+
+
+class State(IntEnum):
+    OFF = 0  # the rotors stand or idle
+    JUDGED = 1
+    CLIPPED = 2
+    MASKED = 3
+    SILENT = 4
+    FOREIGN = 5
+
+
+UNHEARD = {
+    State.CLIPPED: "is badly clipped",
+    State.MASKED: "is drowned in other sound",
+    State.SILENT: "drops out",
+    State.FOREIGN: "is far from the enrolled speed",
+}
+
+
+@dataclass(frozen=True)
+class Gate:
+    """The rules, which are saved with an enrolment."""
+
+    propellers: bool  # else it is a bare motor, which has no lines to go by
+    shortest_run: int = 3  # windows
+    speed_step: float = 0.08  # rotors keep their speed from one window to the next; noise does not
+    likeness: float = 0.35
+    mains_share: float = 0.85
+    idle_db: float = 12
+    stopped_db: float = 6
+    silence_db: float = -120
+    clipped_share: float = 0.05  # a pure tone alone spends 3% of its time at its extremes
+
+    def states(self, records: Records, over: Mask) -> States:
+        """`over` marks the windows that would be anomalous if they were judged."""
+        clipped, level = records["clipped"] >= self.clipped_share, records["level"]
+        heard = self._heard(records, over) & ~clipped
+        states = np.where(records["foreign"] > 0, State.FOREIGN, State.MASKED).astype(np.int8)
+        states[clipped] = State.CLIPPED
+        if not heard.any():
+            return np.where(states == State.MASKED, State.OFF, states).astype(np.int8)
+        # At half its speed, a rotor has the lines of an unbalanced one; but it is far quieter.
+        flying = heard & ~over if (heard & ~over).any() else heard
+        flying &= level > np.percentile(level[flying], 90) - self.idle_db
+        flying_level = np.median(level[flying])
+        heard &= level > flying_level - self.idle_db
+        # Noise can only add to the rotors' lines. Where less is left than those, they have stopped.
+        lines = records["peak"] if self.propellers else level
+        stopped = (lines < np.median(lines[flying]) - self.stopped_db) & (level < flying_level + 3)
+        states[(stopped & ~clipped) | (level <= flying_level - self.idle_db)] = State.OFF
+        first, last = np.flatnonzero(heard)[[0, -1]]
+        states[first:last][level[first:last] < self.silence_db] = State.SILENT
+        states[heard] = State.JUDGED
+        return states
+
+    def audible(self, records: Records) -> Mask:
+        """Whether each window, by itself, sounds like running rotors."""
+        if self.propellers:
+            return np.asarray(records["clarity"] >= 1)
+        return np.asarray(records["likeness"] >= self.likeness)
+
+    def _heard(self, records: Records, over: Mask) -> Mask:
+        heard = self.audible(records)
+        if self.propellers:
+            steps = np.abs(np.diff(np.log(records["rpm"]))) < self.speed_step
+            heard &= np.append(steps, not len(steps)) | np.append(False, steps)
+            heard &= ~over | (records["mains"] < self.mains_share)
+        heard[1:-1] |= heard[:-2] & heard[2:]  # a knock or a gust does not stop the rotors
+        for start, stop in runs_of(heard):
+            heard[start:stop] = stop - start >= min(self.shortest_run, len(heard) / 2)
+        return np.asarray(heard & (records["level"] > self.silence_db))
