@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import torch
 import torchaudio
-from numpy.typing import NDArray
 from torch import Tensor
 
 from rotorear.audio import expand
 from rotorear.classify import spectra
-from rotorear.classify.classifier import CHUNK, Classifier, decode, stack_windows
+from rotorear.classify.model import CHUNK, Model, Probabilities, decide
+from rotorear.classify.windows import decode, stack_windows
 from rotorear.clips import Clip
 from rotorear.config import load_settings
 from rotorear.runtime.device import choose_device
@@ -24,8 +24,8 @@ from rotorear.runtime.energy import Meter
 
 
 @torch.no_grad()
-def straightforward(model: Classifier, audio: Tensor, batch: int) -> NDArray[np.float32]:
-    device = model.spectra.window.device
+def straightforward(model: Model, audio: Tensor, batch: int) -> Probabilities:
+    device, cosines = model.device, model.features.spectra.cosines
 
     def log_mel(bands: int) -> Callable[[Tensor], Tensor]:
         mel = torchaudio.transforms.MelSpectrogram(spectra.RATE, spectra.N_FFT, n_mels=bands)
@@ -36,13 +36,15 @@ def straightforward(model: Classifier, audio: Tensor, batch: int) -> NDArray[np.
     features, by_cnn = [], []
     for part in audio.split(batch):
         part = part.to(device).float()
-        mfcc, mel = (for_mfcc(part).mT @ model.spectra.cosines).mT, for_trees(part)
+        fine, mel = for_mfcc(part).mT, for_trees(part)
+        mfcc = (fine @ cosines).mT
         deltas = torchaudio.functional.compute_deltas(mel)
         columns = [mfcc.mean(2), mel.mean(2), mfcc.std(2), mel.std(2), deltas.std(2)]
+        if model.design.texture:
+            columns.append(model.features.texture(fine))
         features.append(torch.cat(columns, dim=1).cpu())
-        by_cnn.append(model.cnn(for_cnn(part).mT).sigmoid().cpu())
-    by_trees = model.booster.inplace_predict(torch.cat(features).numpy())
-    return np.asarray((by_trees + torch.cat(by_cnn).numpy()) / 2)
+        by_cnn.append(model.cnn(for_cnn(part).mT).softmax(1).cpu())
+    return model.blend(model.trees(torch.cat(features)), torch.cat(by_cnn).numpy())
 
 
 def main() -> None:
@@ -54,15 +56,16 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     settings = load_settings()
-    model = Classifier.load(arguments.model, choose_device(settings))
+    model = Model.load(arguments.model, choose_device(settings))
     windows = stack_windows(
         decode([Clip(str(path), path) for path in expand(arguments.audio)], settings)
     )
     audio = windows[torch.arange(arguments.clips) % len(windows)]
-    ways: dict[str, Callable[[], NDArray[np.float32]]] = {
+    ways: dict[str, Callable[[], Probabilities]] = {
         "straightforward": lambda: straightforward(model, audio, arguments.batch),
-        "rotorear": lambda: model.probabilities(audio.split(CHUNK))["both"],
-        "rotorear --fast": lambda: model.probabilities(audio.split(CHUNK), fast=True)["both"],
+        "rotorear": lambda: model.probabilities(audio.split(CHUNK)),
+        "rotorear --fast": lambda: model.probabilities(audio.split(CHUNK), fast=True),
+        "rotorear --no-screen": lambda: model.probabilities(audio.split(CHUNK), screen=False),
     }
     meter, found = Meter(True), {}
     for name in [*ways] * arguments.repeats:
@@ -78,7 +81,7 @@ def main() -> None:
     }
     for name, (seconds, watt_hours) in medians.items():
         time, energy = medians[name] / medians["straightforward"]
-        same = np.mean((found[name] >= 0.5) == (found["straightforward"] >= 0.5))
+        same = np.mean(decide(found[name]) == decide(found["straightforward"]))
         print(
             f"| {name} | {seconds:.2f} | {watt_hours:.4f} | {time:.2f} "
             f"| {energy:.2f} | {same:.2%} |"

@@ -13,6 +13,7 @@ if not Path(__file__).with_name("model.py").exists():
 
 __all__ = [
     "Band",
+    "Classifier",
     "Clip",
     "Detector",
     "Event",
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
         score_table,
     )
     from rotorear.audio import Recording, Stream
+    from rotorear.classify.estimator import Classifier
     from rotorear.clips import Clip
     from rotorear.detectors.base import Detector
     from rotorear.errors import RotorearError
@@ -55,7 +57,9 @@ if TYPE_CHECKING:
     from rotorear.monitor.loading import load_monitor, scan
     from rotorear.monitor.monitor import Monitor
 else:
-    _WITHOUT_TORCH = {  # all that a scan on ONNX Runtime needs
+    # Apart from `api`: a scan on ONNX Runtime needs no torch, and only Classifier scikit-learn.
+    _HOMES = {
+        "classify.estimator": ("Classifier",),
         "audio": ("Recording", "Stream"),
         "errors": ("RotorearError",),
         "monitor.finding": ("Band", "Event", "Finding"),
@@ -65,5 +69,5 @@ else:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'rotorear' has no attribute {name!r}")
-        home = next((key for key, names in _WITHOUT_TORCH.items() if name in names), "api")
+        home = next((key for key, names in _HOMES.items() if name in names), "api")
         return getattr(importlib.import_module(f"rotorear.{home}"), name)

@@ -10,7 +10,7 @@ import torch
 from hypothesis import settings
 from sounds import write_challenge, write_classes
 
-from rotorear.classify import classifier
+from rotorear.classify import fitting
 from rotorear.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -23,7 +23,7 @@ ROOT = Path(__file__).parents[1]
 
 # A network of 16 mel bands trains in a blink and takes the same code paths.
 TINY = ("--n-mels", 16, "--epochs", 2, "--batch-size", 8, "--device", "cpu")
-QUICK = ("--trees", 600, "--epochs", 3, "--batch-size", 16, "--device", "cpu")  # for classify
+QUICK = ("--trees", 200, "--epochs", 3, "--batch-size", 16, "--device", "cpu")  # for classify
 
 
 @dataclass
@@ -143,8 +143,9 @@ def labelled(tmp_path):
 @pytest.fixture(scope="module")
 def few_draws():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(classifier, "_AUGMENTED_ROWS", 128)
-        patch.setattr(classifier, "_LEAST_DRAWS", 160)
+        patch.setattr(fitting, "_AUGMENTED_ROWS", 256)
+        patch.setattr(fitting, "_DECOYS", 48)
+        patch.setattr(fitting, "_LEAST_DRAWS", 160)
         yield
 
 

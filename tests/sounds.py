@@ -61,6 +61,13 @@ def forest(seed, saw, seconds=3.0, rate=12000):
     return (0.02 * rng.randn(len(time)) + 0.4 * saw * engine).astype(np.float32)
 
 
+def machine(seed, fault):
+    """An engine in noise, with a bearing's whine, a cut propeller's half orders, or neither."""
+    time = np.arange(36000) / 12000
+    extra = {"bearing": np.sin(2 * np.pi * 3100 * time), "propeller": (47 * time) % 1 - 0.5}
+    return (forest(seed, 0.3) + 0.2 * extra.get(fault, 0)).astype(np.float32)
+
+
 def write_classes(root, first_seed=0):
     """Class folders with 6 chainsaw and 12 other clips, and a table of them with folds."""
     rows = ["file_name,label,fold,source"]

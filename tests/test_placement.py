@@ -11,7 +11,7 @@ from second_device import CPU, DEVICE, second_device
 from sounds import hum, scores_in, write
 
 from rotorear.challenge import pipeline
-from rotorear.classify import classifier, jobs
+from rotorear.classify import fitting, jobs
 from rotorear.monitor import enrolment
 from rotorear.runtime import device
 
@@ -25,7 +25,7 @@ def elsewhere(request, monkeypatch):
         with monkeypatch.context() as patch, second_device():
             for module in (pipeline, jobs, enrolment, device):
                 patch.setattr(module, "choose_device", lambda settings: DEVICE)
-            for module in (device, classifier):
+            for module in (device, fitting):
                 patch.setattr(module, "storage_device", lambda *_: request.param)
             patch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())
             yield

@@ -1,1 +1,3 @@
-"""The supervised two-class classifier: boosted trees and a small CNN."""
+"""The supervised classifier: boosted trees and a small CNN, behind a cheap screen."""
+
+EPOCHS = 16

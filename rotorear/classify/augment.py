@@ -1,5 +1,6 @@
 """Fresh training examples from a few clips."""
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -8,12 +9,14 @@ from rotorear.classify.spectra import Mels, Spectra
 from rotorear.features.filterbank import DB_PER_LOG
 from rotorear.lines import sample
 
-_RARE_SHARE = 0.3  # the rarer class is drawn at least this often
+_DECOY_SHARE = 0.4  # of the draws; less where real windows are so many that they outnumber them
 _MIXED_SHARE = 0.6
-_MIX_DB = (-20, 0)  # the background clip's level against the first's
+_MIX_DB = (-20, 0)  # the added clip's level against the first's
 _GAIN_DB = 10
-_STRETCH = 0.12  # of the frequency axis: another engine speed, or another model
+_STRETCH = 0.15  # of the frequency axis: another engine speed, or another model
 _COLOUR_DB = 4  # another microphone, distance or forest
+_LIKENESS = (0.08, 0.2)  # of the lines within a class: from many sources to one machine
+_LEAST_VARIED = 0.125
 _MASK = 8  # the most bands, and frames, to either side of a hidden stripe's centre
 
 
@@ -25,11 +28,31 @@ def _gain(like: Tensor, low_db: float, high_db: float) -> Tensor:
     return (_uniform(like, low_db, high_db) / (2 * DB_PER_LOG)).exp()
 
 
-def balanced_rows(positive: Tensor) -> Tensor:
-    """Row numbers, with those of the rarer class repeated."""
-    rare, common = sorted((positive.nonzero()[:, 0], (~positive).nonzero()[:, 0]), key=len)
-    repeats = round(_RARE_SHARE / (1 - _RARE_SHARE) * len(common) / len(rare))
-    return torch.cat([common, rare.repeat(max(1, repeats))])
+def levels_of(audio: Tensor) -> Tensor:
+    """(n, 1) standard deviations."""
+    return torch.cat([part.float().std(1, keepdim=True) for part in audio.split(1024)])
+
+
+def balanced_rows(labels: Tensor, decoys: int) -> Tensor:
+    """Row numbers, repeated so that each class is as frequent. The decoys follow the labelled."""
+    counts, share = labels.bincount(), min(_DECOY_SHARE, decoys / (decoys + len(labels)))
+    weights = (1 - share) / len(counts) / counts[labels]
+    weights = torch.cat([weights, torch.full((decoys,), share) / decoys])
+    return torch.repeat_interleave((8 * weights / weights.min()).round().long())
+
+
+def share_to_vary(lines: Tensor, labels: Tensor) -> float:
+    """How many examples should get another pitch and colour, given each clip's steady lines.
+
+    Chainsaws each have their own pitch, and varying it stands in for the saws not yet heard. One
+    drone has the same lines in every clip, and a shift of them may be the very fault.
+    """
+    alike = []
+    for label in labels.unique():
+        own = F.normalize(lines[labels == label, 4:-4])  # the ends show the filters of any recorder
+        pairs = max(1, len(own) * (len(own) - 1))
+        alike.append((own.sum(0).square().sum() - own.square().sum()) / pairs)  # the mean cosine
+    return float(np.interp(min(alike), _LIKENESS, (1, _LEAST_VARIED)))
 
 
 class Augmenter:
@@ -38,16 +61,25 @@ class Augmenter:
     The call itself has fixed shapes and reads nothing back, for CUDA graphs.
     """
 
-    def __init__(self, audio: Tensor, positive: Tensor, spectra: Spectra) -> None:
-        self.audio, self.spectra = audio, spectra
-        self.backgrounds = (~positive).nonzero()[:, 0]
-        self.levels = torch.cat([part.float().std(1, keepdim=True) for part in audio.split(1024)])
-        self.quiet = 0.03 * self.levels.median() + 1e-9  # silence is not turned up to match
+    def __init__(
+        self, audio: Tensor, labels: Tensor, background: bool, spectra: Spectra, varied: float = 1
+    ) -> None:
+        """Rows of `audio` past the `labels` are decoys, and count as class 0. A share `varied` of
+        each batch gets another pitch and colour."""
+        self.audio, self.spectra, self.varied = audio, spectra, varied
+        self.labels = F.pad(labels, (0, len(audio) - len(labels)))
+        # A label must survive the mix: so add the background or, without one, the same class.
+        partner, counts = self.labels * (not background), labels.bincount()
+        self.by_class, self.choices = labels.argsort(stable=True), counts[partner]
+        self.first = (counts.cumsum(0) - counts)[partner]
+        self.levels = levels_of(audio)
+        # Silence is not turned up to match.
+        self.quiet = 0.03 * self.levels[: len(labels)].median() + 1e-9
 
     def fetch(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """These windows, a background for each, and the gain that matches it to the window."""
-        drawn = torch.randint(len(self.backgrounds), rows.shape, device=rows.device)
-        others = self.backgrounds[drawn]
+        """These windows, another to add to each, and the gain that matches it to the window."""
+        drawn = torch.randint(2**31, rows.shape, device=rows.device) % self.choices[rows]
+        others = self.by_class[self.first[rows] + drawn]
         matching = self.levels[rows] / self.levels[others].clamp(min=self.quiet)
         return self.audio[rows], self.audio[others], matching
 
@@ -59,8 +91,9 @@ class Augmenter:
         share = matching * _gain(own, *_MIX_DB) * (_uniform(own, 0, 1) < _MIXED_SHARE)
         mixed = torch.addcmul(rolled.float(), share, other.float())
         mels = self.spectra(mixed.mul_(_gain(own, -_GAIN_DB, _GAIN_DB)))
-        stretch = 1 + _uniform(own, -_STRETCH, _STRETCH)
-        colour = _COLOUR_DB * torch.randn(count, 1, 5, device=device)
+        varied = torch.arange(count, device=device)[:, None] < self.varied * count
+        stretch = 1 + varied * _uniform(own, -_STRETCH, _STRETCH)
+        colour = varied[..., None] * _COLOUR_DB * torch.randn(count, 1, 5, device=device)
         return Mels(*(_vary(mel, stretch, colour) for mel in mels))
 
 

@@ -1,63 +1,58 @@
-"""A classifier's figures, its precision-recall plot, and folds for cross-validation."""
+"""A classifier's figures, and folds for cross-validation."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import metrics
+from sklearn.model_selection import StratifiedGroupKFold
 
-from rotorear.storage.files import write_file
-
-Truth = NDArray[np.bool_]
-Probabilities = NDArray[np.float64]
-
-
-def figures(
-    truth: Truth, probabilities: Probabilities, threshold: float
-) -> dict[str, float | None]:
-    """In percent. With one class only, what needs both is None."""
-    from sklearn import metrics  # slow to import, and `predict` has no use for it
-
-    flagged, both = probabilities >= threshold, truth.any() and not truth.all()
-    shares = {
-        "accuracy": metrics.accuracy_score(truth, flagged),
-        "balanced accuracy": metrics.balanced_accuracy_score(truth, flagged) if both else None,
-        "AUC": metrics.roc_auc_score(truth, probabilities) if both else None,
-        "average precision": metrics.average_precision_score(truth, probabilities)
-        if both
-        else None,
-    }
-    return {name: None if share is None else 100 * float(share) for name, share in shares.items()}
+from rotorear.classify.model import Probabilities, decide
 
 
-def plot_precision_recall(
-    path: Path, truth: Truth, members: Mapping[str, Probabilities], threshold: float
-) -> None:
-    from matplotlib.figure import Figure  # only for plots
-    from sklearn.metrics import precision_recall_curve
+@dataclass(frozen=True)
+class Predictions:
+    """Clips of known class, and their probabilities by each member and by "both"."""
 
-    from rotorear.pages.style import COLOURS, encode, styled
+    classes: tuple[str, ...]
+    truth: NDArray[np.int64]  # indices into the classes
+    members: dict[str, Probabilities]
 
-    with styled():
-        figure = Figure((5.5, 4), layout="constrained")
-        axes = figure.subplots()
-        for colour, (name, probabilities) in zip(COLOURS, members.items(), strict=False):
-            precision, recall, _ = precision_recall_curve(truth, probabilities)
-            axes.step(recall, precision, where="post", color=colour, label=name)
-            if (flagged := probabilities >= threshold).any():
-                axes.plot(flagged[truth].mean(), truth[flagged].mean(), "o", color=colour)
-        axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.02), ylim=(0, 1.02))
-        axes.legend(loc="lower left", title=f"dots: threshold {threshold:g}")
-        write_file(path, encode(figure, path.suffix[1:].lower()))
+    def figures(self, member: str, threshold: float | None = None) -> dict[str, float | None]:
+        """In percent. With clips of one class only, what needs more is None."""
+        truth, found = self.truth, self.members[member]
+        decided, present = decide(found, threshold), np.unique(truth)
+        others: dict[str, Callable[[], float]] = {
+            "balanced accuracy": lambda: metrics.recall_score(
+                truth, decided, labels=present, average="macro"
+            )
+        }
+        if len(self.classes) == 2:
+            others["AUC"] = lambda: metrics.roc_auc_score(truth, found[:, 1])
+            others["average precision"] = lambda: metrics.average_precision_score(
+                truth, found[:, 1]
+            )
+        else:
+            others["macro F1"] = lambda: metrics.f1_score(truth, decided, average="macro")
+        return {"accuracy": 100 * float(metrics.accuracy_score(truth, decided))} | {
+            name: 100 * float(figure()) if len(present) > 1 else None
+            for name, figure in others.items()
+        }
+
+    def confusion(self, threshold: float | None = None) -> NDArray[np.int64]:
+        """Clips by their true class (rows) and their predicted one (columns)."""
+        decided, labels = decide(self.members["both"], threshold), range(len(self.classes))
+        return np.asarray(metrics.confusion_matrix(self.truth, decided, labels=labels))
 
 
-def deal_groups(groups: Sequence[str], truth: Truth, folds: int) -> list[str]:
+def deal_groups(groups: Sequence[str], truth: NDArray[np.int64], folds: int) -> list[str]:
     """A fold for each clip, such that a group stays together and the classes are spread evenly."""
-    from sklearn.model_selection import StratifiedGroupKFold
-
     fold_of = np.ones(len(groups), int)
     if (folds := min(folds, len(set(groups)), np.bincount(truth).max())) > 1:
-        splits = StratifiedGroupKFold(folds).split(truth, truth, groups)
+        with warnings.catch_warnings(action="ignore"):  # of a class with fewer clips than folds
+            splits = list(StratifiedGroupKFold(folds).split(truth, truth, groups))
         for fold, (_, held_out) in enumerate(splits, 1):
             fold_of[held_out] = fold
     return list(map(str, fold_of))

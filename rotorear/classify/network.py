@@ -4,20 +4,20 @@ import itertools
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from rotorear.classify.spectra import CNN_BANDS
+from rotorear.classify.spectra import CNN_BANDS, limit_range
 from rotorear.lines import smoother
 
 _CHANNELS = (2, 16, 32, 64, 128)
-_RANGE_DB = 70
 
 
 class Cnn(nn.Module):
-    """(n, frames, CNN_BANDS) in dB -> (n,) logits of the positive class."""
+    """(n, frames, CNN_BANDS) in dB -> (n, classes) logits."""
 
     blur: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, classes: int) -> None:
         super().__init__()
         self.register_buffer("blur", smoother(CNN_BANDS, 3), persistent=False)
         layers: list[nn.Module] = []
@@ -29,15 +29,17 @@ class Cnn(nn.Module):
             bands = (bands + 1) // 2
         self.convolutions = nn.Sequential(*layers)
         pooled = 2 * _CHANNELS[-1] * bands
+        logits = 1 if classes == 2 else classes
         self.head = nn.Sequential(
-            nn.Dropout(0.3), nn.Linear(pooled, 512), nn.ReLU(), nn.Linear(512, 1)
+            nn.Dropout(0.3), nn.Linear(pooled, 512), nn.ReLU(), nn.Linear(512, logits)
         )
 
     def forward(self, mel: Tensor) -> Tensor:
-        mel = torch.maximum(mel, mel.amax((1, 2), keepdim=True) - _RANGE_DB)
+        mel = limit_range(mel)
         mel = mel - mel.mean((1, 2), keepdim=True)
         # The second channel is the fine structure alone, where an engine's harmonics show.
         image = torch.stack([mel / 15, (mel - mel @ self.blur) / 4], dim=3).permute(0, 3, 1, 2)
         maps = self.convolutions(image)  # (n, channels, frames, bands)
         logits: Tensor = self.head(torch.cat([maps.mean(2), maps.amax(2)], dim=1).flatten(1))
-        return logits[:, 0]
+        # Of two classes the first has logit 0, which makes the softmax a sigmoid.
+        return F.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits
