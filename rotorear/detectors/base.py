@@ -197,9 +197,9 @@ def new_detector(settings: Settings, device: torch.device) -> Detector:
     """The unfitted detector that a command's settings ask for."""
     kind, name = detector_class(settings.detector), settings.detector
     if name not in REGISTRY:  # only the file's own name is kept, and never to import it by
-        name = (
-            f"{Path(getattr(inspect.getmodule(kind), '__file__', 'file.py')).name}:{kind.__name__}"
-        )
+        file = Path(getattr(inspect.getmodule(kind), "__file__", None) or "file.py").name
+        registered = {place: key for key, place in REGISTRY.items()}
+        name = registered.get(f"{kind.__module__}:{kind.__name__}", f"{file}:{kind.__name__}")
     return construct(kind, settings.pick(kind.config_class(), detector=name), device)
 
 

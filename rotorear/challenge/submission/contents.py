@@ -34,7 +34,7 @@ class Contents:
             if not own.is_file():
                 raise RotorearError(f"{self.detector} must be in a file, to be packed.")
             folder = self._places.setdefault(own.parent, f"{OWN_FOLDER}/")
-            self.detector = folder + self.detector
+            self.detector = f"{folder}{own.name}:{type(detector).__name__}"
             self._add_file(folder + own.name, own, "")
         else:
             self._add_module(module)
