@@ -43,6 +43,7 @@ class Frame(NamedTuple):
 class Track:
     def __init__(self, container: InputContainer, view: View) -> None:
         self._container, self._view = container, view
+        self.tags: dict[str, str] = container.metadata
         if not (streams := [s for s in container.streams.audio if s.codec_context]):
             unknown = "cannot be decoded (its audio codec is unknown)"
             raise NoTrackError(unknown if container.streams.audio else "has no audio track")

@@ -6,7 +6,18 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 
-from rotorear.cli import challenge, classify, data, demo, doctor, entry, export, monitor, sweep
+from rotorear.cli import (
+    challenge,
+    classify,
+    data,
+    demo,
+    doctor,
+    entry,
+    export,
+    info,
+    monitor,
+    sweep,
+)
 from rotorear.cli.flags import add_commands
 from rotorear.cli.process import Terminated, termination_as_interrupt, tune_process
 from rotorear.errors import RotorearError
@@ -25,6 +36,7 @@ COMMANDS: dict[str, Callable[[argparse.ArgumentParser], None]] = {
     "report": entry.report,
     "submit": entry.submit,
     "export": export.export,
+    "info": info.info,
     "enroll": monitor.enroll,
     "scan": monitor.scan,
     "classify": classify.classify,

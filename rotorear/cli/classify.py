@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rotorear.classify import EPOCHS
-from rotorear.cli.flags import add_commands, add_settings, settings_from
+from rotorear.cli.flags import add_commands, add_model, add_settings, settings_from
 from rotorear.cli.monitor import add_recordings_and_model
 from rotorear.config import TRAINING_KEYS
 from rotorear.errors import import_extra
@@ -51,9 +51,7 @@ def _train(parser: ArgumentParser) -> None:
             print(f"Saved {arguments.model}. It tells {first}, {', '.join(others)} apart.")
 
     _add_data(parser, "train")
-    parser.add_argument(
-        "--model", metavar="FILE", type=Path, required=True, help="the file to write"
-    )
+    add_model(parser, "the file to write")
     _add_training(parser)
     parser.set_defaults(action=action)
 
@@ -82,7 +80,7 @@ def _evaluate(parser: ArgumentParser) -> None:
         print("".join(map(str, meter.readings)) or "Energy needs `pip install codecarbon`.")
 
     _add_data(parser, "test")
-    parser.add_argument("--model", metavar="FILE", type=Path, required=True, help="a trained model")
+    add_model(parser, "a trained model")
     parser.add_argument(
         "--plot", metavar="FILE", type=picture, help=f"{_PLOT} [a PNG beside the model]"
     )

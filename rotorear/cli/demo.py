@@ -1,9 +1,13 @@
-"""The demo: the baseline and the ensemble, side by side on simulated data."""
+"""The demos, on simulated data: the baseline beside the ensemble, or one's own drone."""
 
+import shlex
+import tempfile
 from argparse import ArgumentParser, Namespace
+from datetime import datetime
 from pathlib import Path
 
 from rotorear.config import load_settings
+from rotorear.storage.files import prepare_folder
 
 _SCALE = 0.15
 _EPOCHS = {"wavenet": 4, "ensemble": 20}
@@ -12,7 +16,44 @@ _EPOCHS = {"wavenet": 4, "ensemble": 20}
 def demo(parser: ArgumentParser) -> None:
     """Run the whole job on a small simulated data set, and write a report."""
     parser.add_argument("out", metavar="OUT", type=Path, nargs="?", default="demo", help="[demo]")
+    parser.add_argument(
+        "--own-drone",
+        dest="action",
+        action="store_const",
+        const=_own_drone,
+        help="instead, enrol a simulated drone and scan its weeks in service",
+    )
     parser.set_defaults(action=_run)
+
+
+def _own_drone(arguments: Namespace) -> int:
+    import soundfile
+
+    from rotorear.cli import EXIT_ERROR, main
+    from rotorear.simulator.service import service_history
+    from rotorear.simulator.signals import RATE
+
+    if not (out := arguments.out / "own-drone").exists():
+        print(f"Simulating six weeks of one drone's flights in {out}.", flush=True)
+        prepare_folder(arguments.out)
+        with tempfile.TemporaryDirectory(prefix=".simulate-", dir=arguments.out) as staging:
+            for name, sound in service_history(datetime.now()):
+                prepare_folder((path := Path(staging, "all", f"{name}.flac")).parent)
+                soundfile.write(path, 0.04 * sound, RATE)
+            Path(staging, "all").rename(out)
+    model, page = ["--model", out / "drone.pth"], out / "scan.html"
+
+    def run(*words: object) -> int:
+        print(f"\n$ rotorear {shlex.join(map(str, words))}", flush=True)
+        return main(list(map(str, words)))
+
+    if run("enroll", out / "healthy", *model):
+        return EXIT_ERROR
+    # Some of its flights are anomalous and one is unusable, which a scan tells by exiting with 3.
+    if run("scan", out / "flights", *model, "--log", out / "log.csv", "--html", page) == EXIT_ERROR:
+        return EXIT_ERROR
+    print(f"\nThese flights are simulated. Open {page} to see and hear them, and the trend.")
+    return 0
 
 
 def _run(arguments: Namespace) -> None:

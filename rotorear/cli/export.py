@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from rotorear.cli.flags import add_settings, settings_from
+from rotorear.cli.flags import add_model, add_settings, settings_from
 from rotorear.errors import RotorearError
 
 
@@ -41,6 +41,6 @@ def export(parser: ArgumentParser) -> None:
             print(f"Wrote {out}. Its features are {export_official(detector, out)}")
 
     parser.add_argument("out", metavar="FILE", type=Path, help="the file to write")
-    parser.add_argument("--model", metavar="FILE", type=Path, help="[the one in --model-dir]")
+    add_model(parser, "[the one in --model-dir]", required=False)
     add_settings(parser, ["detector", "model_dir", "model_path"])
     parser.set_defaults(action=action)

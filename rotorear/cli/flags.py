@@ -3,6 +3,8 @@
 import argparse
 import functools
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
 
 from rotorear.config import KEY_TYPES, Settings, descriptions, load_settings
 from rotorear.detectors import REGISTRY
@@ -18,6 +20,18 @@ def add_commands(
     choices = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, define in commands.items():
         define(choices.add_parser(name, help=define.__doc__, description=define.__doc__))
+
+
+class _Once(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, given: Any, value: Any, *_: Any) -> None:
+        if getattr(given, self.dest) is not None:
+            raise argparse.ArgumentError(self, "is given twice, and one command takes one model")
+        setattr(given, self.dest, value)
+
+
+def add_model(parser: argparse.ArgumentParser, text: str, *, required: bool = True) -> None:
+    options: dict[str, Any] = {"type": Path, "action": _Once, "required": required}
+    parser.add_argument("--model", metavar="FILE", help=text, **options)
 
 
 def assignment(text: str) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from rotorear.cli.flags import add_settings, settings_from
+from rotorear.cli.flags import add_model, add_settings, settings_from
 from rotorear.config import DEFAULT_FALSE_ALARM_RATE, ENROLMENT_DETECTOR, TRAINING_KEYS
 from rotorear.errors import RotorearError
 
@@ -22,7 +22,7 @@ def rate(text: str) -> float:
 
 def add_recordings_and_model(parser: ArgumentParser, model_help: str) -> None:
     parser.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="files or folders")
-    parser.add_argument("--model", metavar="FILE", type=Path, required=True, help=model_help)
+    add_model(parser, model_help)
 
 
 def enroll(parser: ArgumentParser) -> None:
@@ -106,24 +106,34 @@ def scan(parser: ArgumentParser) -> None:
             raise RotorearError("`scan -` reads audio from a pipe, and none is connected.")
         monitor = read_monitor(arguments.model, settings)
         prepare_outputs((arguments.csv, table_with("file", "verdict")), (arguments.html, PAGE))
-        page = None
+        page = log = None
+        if arguments.log:
+            from rotorear.monitor.logbook import Logbook
+
+            if arguments.log.resolve() in {
+                p.resolve() for p in (arguments.csv, arguments.html) if p
+            }:
+                raise RotorearError(f"{arguments.log} is named for two outputs.")
+            log = Logbook(arguments.log, monitor, arguments.model)
         if arguments.html:
             from rotorear.monitor.page import ScanPage
 
-            page = ScanPage(monitor)
+            page = ScanPage(monitor, arguments.model)
         findings = []
         with (meter := Meter(settings.energy)).measure("decoding, features and inference"):
             for source in sources:
                 with _ended_by_signal() if isinstance(source, Stream) else contextlib.nullcontext():
                     on_event = show if arguments.follow else None
                     findings.append((page or monitor).scan(source, on_event=on_event))
+                if log:
+                    log.add(source, findings[-1])
                 show(findings[-1])
-        for reading in meter.readings:
-            print(reading, file=sys.stderr if arguments.json else sys.stdout)
+        for line in (*meter.readings, output.counts(findings)):
+            print(line, file=sys.stderr if arguments.json else sys.stdout)
         if arguments.csv:
             write_sheet(arguments.csv, output.as_rows(findings))
         if page:
-            write_file(arguments.html, page.html())
+            write_file(arguments.html, page.html(log))
         return sum({_EXIT_BITS[finding.verdict] for finding in findings})
 
     parser.epilog = (
@@ -134,7 +144,10 @@ def scan(parser: ArgumentParser) -> None:
     parser.add_argument("--follow", action="store_true", help="also print each change of state")
     parser.add_argument("--json", action="store_true", help="print one JSON object a line")
     parser.add_argument("--csv", metavar="FILE", type=Path, help="also write a table")
-    parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page of timelines")
+    parser.add_argument(
+        "--html", metavar="FILE", type=Path, help="also write a page to see and hear"
+    )
+    parser.add_argument("--log", metavar="FILE", type=Path, help="add each finding to this CSV")
     pcm = parser.add_argument_group("raw PCM (the PATH - is standard input)")
     pcm.add_argument("--rate", metavar="HZ", type=int, help="says that the input has no header")
     pcm.add_argument("--channels", metavar="N", type=int, help="[1]")

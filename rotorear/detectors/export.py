@@ -24,6 +24,7 @@ def export_onnx(detector: Detector, path: Path) -> None:
     description = {
         "settings": asdict(detector.settings),
         "window": detector.settings.window,
+        "trained_on": list(detector.trained_on),
         "conditions": [condition._asdict() for condition in conditions],
     }
     with plain_torch(detector.device):

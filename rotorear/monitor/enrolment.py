@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 import torch
 
-from rotorear.audio import Source, lowest_rate
+from rotorear.audio import Samples, Source, lowest_rate
 from rotorear.clips import handle_unusable
 from rotorear.config import ENROLMENT_DETECTOR, WINDOW_SECONDS, Settings
 from rotorear.detectors.base import Detector, construct, new_detector
@@ -39,6 +39,7 @@ from rotorear.monitor.threshold import (
     timeline,
 )
 from rotorear.monitor.torchmodel import TorchModel
+from rotorear.pages.sound import as_mp3
 from rotorear.runtime.device import choose_device
 
 log = logging.getLogger(__name__)
@@ -91,7 +92,17 @@ def enroll(
     gate, hertz = Gate(bool(orders.propellers)), pooled(orders.orders.hertz[None])[0].cpu().numpy()
     speed = float(np.median(records["rpm"]).round()) if gate.propellers else None
     healthy = HealthyProfile.at(hertz, profiles)
-    return Monitor(TorchModel(orders, folds), calibration, gate, healthy, speed, limits)
+    moment = as_mp3(_typical_moment(units, calibration.held_out), orders.settings.sr)
+    return Monitor(TorchModel(orders, folds), calibration, gate, healthy, speed, limits, moment)
+
+
+def _typical_moment(units: dict[str, Flight], scores: dict[str, float]) -> Samples:
+    """Two windows on end, from the middle of the recording with the median score."""
+    flight = units[sorted(units, key=scores.__getitem__)[(len(units) - 1) // 2]]
+    middle = len(flight) // 2
+    pairs = np.flatnonzero(np.diff(flight.numbers) == 1).tolist()
+    first = min(pairs, key=lambda start: abs(start - middle), default=middle)
+    return flight.audio[first : first + 1 + bool(pairs)].ravel()
 
 
 def _listen(

@@ -1,5 +1,6 @@
 """An enrolled drone. Nothing here needs torch: a model is anything that measures windows."""
 
+import base64
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
@@ -41,6 +42,7 @@ class Monitor:
     healthy: HealthyProfile = field(repr=False)
     rpm: float | None  # as enrolled; None if no blade-pass lines were heard
     limits: dict[str, float]  # from which each symptom is named as a cause
+    moment: bytes = field(default=b"", repr=False)  # a few enrolled seconds, as an MP3
 
     @property
     def rate(self) -> int:
@@ -83,6 +85,7 @@ class Monitor:
             "healthy": {key: values.tolist() for key, values in asdict(self.healthy).items()},
             "rpm": self.rpm,
             "limits": self.limits,
+            "moment": base64.b64encode(self.moment).decode(),
         }
 
     @classmethod
@@ -95,6 +98,7 @@ class Monitor:
             HealthyProfile(**healthy),
             enrolment["rpm"],
             enrolment["limits"],
+            base64.b64decode(enrolment.get("moment", "")),
         )
 
     def _start(self, source: Source, blocks: Iterable[Block] | None = None) -> Scan:

@@ -4,11 +4,13 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, fields
 from statistics import median
+from typing import get_args
 
 from rotorear.errors import listing
-from rotorear.monitor.finding import Event, Finding
+from rotorear.monitor.finding import Event, Finding, Verdict
 from rotorear.monitor.monitor import Monitor
 
+CAVEAT = "A cause is only the likely one, and healthy is no certificate of airworthiness."
 ENOUGH_SECONDS = 120
 _OUTLIER_SPREADS = 5
 _INTERVALS_SHOWN = 5
@@ -101,6 +103,12 @@ def as_text(told: Finding | Event) -> str:
     if told.intervals:
         line += f"{_INDENT}from {when(told)}; at {where(told)}{_INDENT}{cause}"
     return line
+
+
+def counts(findings: Sequence[Finding]) -> str:
+    verdicts = [found.verdict for found in findings]
+    each = ", ".join(f"{verdicts.count(verdict)} {verdict}" for verdict in get_args(Verdict))
+    return f"{len(findings)} recording{'s' * (len(findings) != 1)}: {each}. {CAVEAT}"
 
 
 def as_json(told: Finding | Event) -> str:

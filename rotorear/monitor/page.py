@@ -1,76 +1,162 @@
-"""The page of a scan: each recording's score through time, over its spectrogram."""
+"""The page of a scan: its recordings, worst first, to see and hear, and the log's trend."""
 
+import os
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
 
 from rotorear.audio import Source
 from rotorear.config import WINDOW_SECONDS
+from rotorear.monitor import output
 from rotorear.monitor.finding import Event, Finding
+from rotorear.monitor.logbook import Logbook, model_id, time_of
 from rotorear.monitor.monitor import Monitor
-from rotorear.monitor.output import clock, printable, when, where
+from rotorear.monitor.onsets import Onsets
 from rotorear.monitor.scanning import WindowBatch
+from rotorear.monitor.threshold import Scores
 from rotorear.monitor.timebins import TimeBins
-from rotorear.pages.html import render
-from rotorear.pages.style import FAULTY, HEALTHY, draw_spectrogram, inline, spectrogram, styled
+from rotorear.monitor.trend import trend_charts
+from rotorear.pages.charts import Axis, Chart
+from rotorear.pages.html import data_uri, render
+from rotorear.pages.sound import as_mp3, spectrogram
 
-_FRAMES_PER_WINDOW = 16
+# So many of the worst recordings get charts, and sound, which keeps any page under 20 MB.
+MOST_CHARTS, MOST_SOUNDS = 500, 100
+_ORDER = ("anomalous", "unusable", "healthy")
+_FRAMES_PER_WINDOW = 4
+_BANDS = 128
+_STEPS = 120  # in a timeline
+
+
+@dataclass
+class Item:
+    """A recording on the page."""
+
+    finding: Finding
+    recorded: datetime
+    name: str = ""
+    picture: Chart | None = None
+    sound: str = ""
+    sound_at: float = 0
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        return _ORDER.index(self.finding.verdict), -(self.finding.score or 0)
 
 
 class ScanPage:
-    def __init__(self, monitor: Monitor) -> None:
-        self.monitor = monitor
-        self.entries: list[tuple[Finding, str]] = []
+    def __init__(self, monitor: Monitor, model: Path) -> None:
+        self.monitor, self.model = monitor, model
+        self.items: list[Item] = []
+        self.hertz = np.geomspace(50, min(7000, 0.45 * monitor.rate), _BANDS, dtype=np.float32)
 
     def scan(self, source: Source, on_event: Callable[[Event], None] | None = None) -> Finding:
-        """Scan a recording, and draw it from the same pass over its audio."""
-        hertz, rate = self.monitor.healthy.hertz, self.monitor.rate
-        overview = TimeBins(len(hertz))
+        """Scan a recording, and keep its picture and its sound from the same pass."""
+        rate, levels, onsets = self.monitor.rate, TimeBins(_BANDS), Onsets()
 
-        def observe(heard: WindowBatch) -> None:
+        def observe(batch: WindowBatch) -> None:
             hop = WINDOW_SECONDS * rate // _FRAMES_PER_WINDOW
-            levels = spectrogram(heard.audio, rate, hertz, hop)[:, :_FRAMES_PER_WINDOW]
-            overview.add(levels.reshape(-1, len(hertz)))
+            audio = batch.audio - batch.audio.mean(1, keepdims=True)
+            levels.add(spectrogram(audio, rate, self.hertz, hop).reshape(-1, _BANDS))
+            onsets.add(batch)
 
-        finding, picture = self.monitor.scan(source, observe, on_event), ""
-        if finding.score is not None:
-            with styled():
-                picture = inline(self._draw(finding, overview), "webp")
-        self.entries.append((replace(finding, file=printable(finding.file)), picture))
+        finding = self.monitor.scan(source, observe, on_event)
+        self.items.append(item := Item(finding, time_of(source, finding)))
+        if len(levels.means()):
+            item.picture = self._picture(finding, levels)
+        if finding.intervals and (
+            near := onsets.near(int(finding.intervals[0][0] / WINDOW_SECONDS))
+        ):
+            item.sound_at = WINDOW_SECONDS * near[0]
+            item.sound = data_uri(as_mp3(near[1], rate), "audio/mpeg")
         return finding
 
-    def html(self) -> str:
-        order = ["anomalous", "unusable", "healthy"]
+    def html(self, log: Logbook | None = None) -> str:
+        items, monitor = sorted(self.items, key=lambda item: item.rank), self.monitor
+        for item, name in zip(items, _short_names([i.finding.file for i in items]), strict=True):
+            item.name = output.printable(name)
+        shown, threshold = items[:MOST_CHARTS], monitor.calibration.threshold
+        scores = _shared_axis([i.finding.timeline for i in shown], "score", threshold, 0)
+        rpm = monitor.rpm or 0
+        speeds = _shared_axis(
+            [i.finding.rpm_timeline for i in shown], "RPM", 0.95 * rpm, 1.05 * rpm
+        )
+        entries, others = log.entries() if log else ([], 0)
         return render(
             "rotorear.monitor",
             "scan.html",
-            entries=sorted(self.entries, key=lambda entry: order.index(entry[0].verdict)),
-            counts=Counter(finding.verdict for finding, _ in self.entries),
-            order=order,
-            calibration=self.monitor.calibration,
-            when=when,
-            where=where,
-            clock=clock,
+            items=items,
+            charts=[self._charts(item, scores, speeds) for item in shown],
+            most_sounds=MOST_SOUNDS,
+            healthy_sound=monitor.moment and data_uri(monitor.moment, "audio/mpeg"),
+            counts=Counter(item.finding.verdict for item in items),
+            order=_ORDER,
+            monitor=monitor,
+            model=output.printable(self.model.name),
+            model_id=model_id(monitor.calibration),
+            today=datetime.now(),
+            trend=trend_charts(entries, monitor),
+            logged=(len(entries), others),
+            output=output,
         )
 
-    def _draw(self, finding: Finding, overview: TimeBins) -> Figure:
-        figure = Figure((10.4, 3.1))
-        margins = {"left": 0.06, "right": 0.985, "top": 0.97, "bottom": 0.09, "hspace": 0.08}
-        top, bottom = figure.subplots(2, sharex=True, height_ratios=[2, 3], gridspec_kw=margins)
-        edges = WINDOW_SECONDS * np.arange(len(finding.timeline) + 1)
-        draw_spectrogram(bottom, overview.means(), self.monitor.healthy.hertz, float(edges[-1]))
-        bottom.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: clock(seconds)))
-        top.stairs(finding.timeline, edges, baseline=None, color="#0f172a", linewidth=1.5)
-        margin = self.monitor.calibration.spread or 0.2
-        floor = min(np.nanmin(finding.timeline), finding.threshold) - margin
-        ceiling = max(np.nanmax(finding.timeline), finding.threshold) + margin
-        top.axhspan(floor, finding.threshold, color=HEALTHY, alpha=0.12, linewidth=0)
-        top.axhline(finding.threshold, color=FAULTY, linewidth=1, linestyle="--")
-        for start, stop in finding.intervals:
-            top.axvspan(start, stop, color=FAULTY, alpha=0.12, linewidth=0)
-        top.set(ylabel="score", xlim=(0, finding.seconds), ylim=(floor, ceiling))
-        return figure
+    def _picture(self, finding: Finding, levels: TimeBins) -> Chart:
+        picture = Chart("Spectrogram", _time_axis(finding), Axis.of_bands(self.hertz), height=7)
+        picture.spectrogram(levels.means())
+        for band in finding.bands:
+            low, high = np.interp([band.low_hz, band.high_hz], self.hertz, np.arange(_BANDS))
+            span = finding.intervals[0][0], finding.intervals[-1][1]
+            picture.box(span, (max(0, low - 2), min(_BANDS - 1, high + 2)), "ink", "outline")
+        return picture
+
+    def _charts(self, item: Item, scores: Axis, speeds: Axis) -> list[Chart]:
+        finding, charts = item.finding, []
+        time = Axis(0, _time_axis(finding).high)
+        if np.isfinite(finding.timeline).any():
+            charts.append(chart := Chart("The score through time", time, scores, height=4.5))
+            for interval in finding.intervals[:_STEPS]:
+                chart.box(interval, (scores.low, scores.high), "faulty")
+            chart.line([0, time.high], [finding.threshold] * 2, "faulty", dashed=True)
+            chart.steps(*_thinned(finding.timeline, finding.seconds), "ink")
+        if np.isfinite(finding.rpm_timeline).any():
+            charts.append(chart := Chart("The RPM through time", time, speeds, height=3))
+            chart.line([0, time.high], [self.monitor.rpm or 0] * 2, "muted", dashed=True)
+            chart.steps(*_thinned(finding.rpm_timeline, finding.seconds), "run0")
+        return charts + ([item.picture] if item.picture else [])
+
+
+def _time_axis(finding: Finding) -> Axis:
+    return Axis.over(0, max(finding.seconds, 1), text=output.clock, integer=True)
+
+
+def _shared_axis(series: list[Scores], label: str, *included: float) -> Axis:
+    values = np.concatenate([*series, included])
+    low, high = np.nanmin(values), np.nanmax(values)
+    margin = 0.06 * (high - low)
+    return Axis.over(low - margin * bool(low), high + margin, label, _compact, count=3)
+
+
+def _compact(tick: float) -> str:
+    return f"{tick / 1000:g}k" if abs(tick) >= 1000 else f"{tick:g}"
+
+
+def _thinned(values: Scores, seconds: float) -> tuple[Scores, Scores]:
+    """Edges and levels of at most `_STEPS` steps, each the highest that it covers."""
+    starts = np.arange(0, len(values), -(-len(values) // _STEPS))
+    dropped = max(0, np.ceil(seconds / WINDOW_SECONDS) - len(values))  # a stream's earlier days
+    edges = WINDOW_SECONDS * (dropped + np.append(starts, len(values)))
+    return edges.clip(max=seconds), np.fmax.reduceat(values, starts)
+
+
+def _short_names(files: list[str]) -> list[str]:
+    """Each file's name, with as much of its path as tells it from the others."""
+    parts = [Path(file).parts or (file,) for file in files]
+    names: dict[tuple[str, ...], str] = {}
+    for depth in range(max(map(len, parts)), 0, -1):
+        counts = Counter(own[-depth:] for own in set(parts))
+        names |= {own: os.path.join(*own[-depth:]) for own in parts if counts[own[-depth:]] == 1}
+    return [names[own] for own in parts]

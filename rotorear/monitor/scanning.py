@@ -40,6 +40,7 @@ _INTERVALS_KEPT = 1000
 class WindowBatch(NamedTuple):
     audio: Samples  # (n, samples), mono, at the model's rate
     records: Records
+    deviant: Mask  # the windows that are audible and, by themselves, over the threshold
 
 
 class Scan:
@@ -69,7 +70,7 @@ class Scan:
                 self._buffer += records.tobytes()
                 if len(self._buffer) >= (_DAY + _RECENT) * RECORD.itemsize:
                     self._drop_a_day()
-                yield WindowBatch(audio, records)
+                yield WindowBatch(audio, records, deviant)
         except UnusableAudioError as error:
             self.failure = error.reason
         except Exception as error:  # one recording must not end a scan of many

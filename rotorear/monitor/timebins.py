@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-_SLOTS = 1024
+_SLOTS = 256
 
 
 class TimeBins:
@@ -26,8 +26,3 @@ class TimeBins:
         """The mean row of each slot in use."""
         counts = np.bincount(np.arange(self._rows) // self._per_slot).astype(np.float32)
         return np.asarray(self._sums[: len(counts)] / counts[:, None])
-
-    def mean_at(self, chosen: NDArray[np.bool_]) -> NDArray[np.float32]:
-        """The mean of the chosen rows, as nearly as the slots give it."""
-        weights = np.bincount(np.flatnonzero(chosen) // self._per_slot)
-        return np.asarray(np.average(self.means()[: len(weights)], 0, weights), np.float32)

@@ -5,6 +5,7 @@ their size on a phone and on paper, and every colour follows the theme.
 """
 
 import io
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -36,9 +37,10 @@ class Axis:
         text: Callable[[float], str] = "{:g}".format,
         *,
         integer: bool = False,
+        count: int = 4,
     ) -> "Axis":
         """With as many round ticks as a phone has room for."""
-        locator = MaxNLocator(4, steps=[1, 2, 5, 10], integer=integer)
+        locator = MaxNLocator(count, steps=[1, 2, 5, 10], integer=integer)
         low, high = (low, high) if low < high else (low - 1, low + 1)
         ticks = [float(tick) + 0.0 for tick in locator.tick_values(low, high)]
         return cls(low, high, label, {tick: text(tick) for tick in ticks if low <= tick <= high})
@@ -63,7 +65,7 @@ class Axis:
 class Mark(NamedTuple):
     path: str
     colour: str
-    kind: str  # "line", "dashed", "area" or "wash"
+    kind: str  # "line", "dashed", "dots", "outline", "area" or "wash"
 
 
 @dataclass
@@ -83,6 +85,10 @@ class Chart:
         """A NaN breaks the line."""
         self.marks.append(Mark(self._path(x, y), colour, "dashed" if dashed else "line"))
 
+    def dots(self, x: ArrayLike, y: ArrayLike, colour: str) -> None:
+        path = re.sub("[ML]([^ML]+)", r"M\1h0", self._path(x, y))
+        self.marks.append(Mark(path, colour, "dots"))
+
     def steps(self, edges: ArrayLike, y: ArrayLike, colour: str, *, filled: bool = False) -> None:
         """A level between each edge and the next."""
         x, levels = np.repeat(edges, 2)[1:-1], np.repeat(y, 2)
@@ -94,9 +100,11 @@ class Chart:
         outline = self._path(np.append(x, np.flip(x)), np.append(high, np.flip(low)))
         self.marks.append(Mark(outline, colour, "area"))
 
-    def box(self, x: tuple[float, float], y: tuple[float, float], colour: str) -> None:
-        """A faint rectangle."""
-        self.marks.append(Mark(self._path([*x, *x[::-1]], np.repeat(y, 2)), colour, "wash"))
+    def box(
+        self, x: tuple[float, float], y: tuple[float, float], colour: str, kind: str = "wash"
+    ) -> None:
+        """A faint rectangle or, to show on a spectrogram, a white "outline"."""
+        self.marks.append(Mark(self._path([*x, *x[::-1]], np.repeat(y, 2)) + "Z", colour, kind))
 
     def spectrogram(self, levels: NDArray[np.float32], top: float | None = None) -> None:
         """Fill the chart with (frames, bands) levels in dB, brightest at `top`."""

@@ -7,18 +7,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
-import numpy as np
-import torch
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 
-from rotorear.audio import Samples
 from rotorear.pages.html import COLOURS as COLOURS
-from rotorear.pages.html import data_uri
 
 HEALTHY, FAULTY, MUTED = "#0d9488", "#e11d48", "#94a3b8"
-_TYPES = {"svg": "image/svg+xml", "webp": "image/webp"}
 _STYLE: Any = {
     "font.size": 9,
     "font.family": "sans-serif",
@@ -34,7 +27,6 @@ _STYLE: Any = {
     "pdf.fonttype": 42,
     "text.parse_math": False,  # users' names stay text
 }
-_FFT = 2048
 
 
 @contextmanager
@@ -49,31 +41,3 @@ def encode(figure: Figure, kind: str) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, dpi=130)
     return buffer.getvalue()
-
-
-def inline(figure: Figure, kind: str = "svg") -> str:
-    return data_uri(encode(figure, kind), _TYPES[kind])
-
-
-def spectrogram(
-    audio: Samples, rate: int, hertz: NDArray[np.float32], hop: int
-) -> NDArray[np.float32]:
-    """(frames, bands) in dB at the given frequencies; leading axes of `audio` are kept."""
-    window = torch.hann_window(_FFT)
-    spectrum = torch.stft(torch.tensor(audio), _FFT, hop, window=window, return_complex=True)
-    bins = torch.tensor(hertz * _FFT / rate).round().long()
-    return np.asarray(20 * (spectrum[..., bins, :].abs() + 1e-7).log10().mT.numpy())
-
-
-def draw_spectrogram(
-    axes: Axes, levels: NDArray[np.float32], hertz: NDArray[np.float32], seconds: float
-) -> None:
-    """Draw (frames, bands) levels. The y axis counts bands and is labelled in hertz."""
-    top = float(np.percentile(levels, 99.8))
-    extent = (0, seconds, -0.5, len(hertz) - 0.5)
-    axes.imshow(
-        levels.T, "magma", aspect="auto", origin="lower", extent=extent, vmin=top - 45, vmax=top
-    )
-    ticks = [tick for tick in (100, 300, 500, 1000, 2000, 4000) if tick < hertz[-1]]
-    axes.set_yticks(np.interp(ticks, hertz, np.arange(len(hertz))), map(str, ticks))
-    axes.set_ylabel("Hz")

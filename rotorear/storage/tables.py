@@ -23,6 +23,7 @@ _TITLE_LINES = 20  # may stand above the header
 @dataclass(frozen=True)
 class Table:
     rows: Iterator[tuple[int, dict[str, str]]]  # line numbers, and cells by `column_key`
+    columns: list[str]
     delimiter: str
 
 
@@ -54,7 +55,7 @@ def read_table(file: IO[bytes], name: object, required: Sequence[str]) -> Table:
         for _, cells in itertools.islice(lines, _TITLE_LINES):
             header = list(map(column_key, cells))
             if set(required) <= set(header):
-                return Table(_rows(header, lines, name), delimiter)
+                return Table(_rows(header, lines, name), header, delimiter)
     raise RotorearError(f"{name} needs a header row with the columns {', '.join(required)}.")
 
 
@@ -93,10 +94,17 @@ def _rows(
             yield number, dict(zip(header[:width], cells + [""] * width, strict=False))
 
 
-def format_table(rows: Iterable[Sequence[object]]) -> str:
+def format_table(rows: Iterable[Sequence[object]], delimiter: str = ",", decimal: str = ".") -> str:
     """CSV text with LF line ends. Text that a spreadsheet would run as a formula stays text."""
-    buffer = io.StringIO()
-    csv.writer(buffer, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
+
+    def as_cell(value: object) -> object:
+        if isinstance(value, float):
+            return str(value).replace(".", decimal)
+        formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{value}" if formula else value
+
+    writer = csv.writer(buffer := io.StringIO(), delimiter=delimiter, lineterminator="\n")
+    writer.writerows(map(as_cell, row) for row in rows)
     return buffer.getvalue()
 
 
@@ -104,8 +112,3 @@ def write_sheet(path: Path, rows: Iterable[Sequence[object]]) -> None:
     """Write a table for people. Spreadsheets need a byte-order mark to read names beyond ASCII."""
     text = format_table(rows)
     write_file(path, text.encode("ascii" if text.isascii() else "utf-8-sig", "replace"))
-
-
-def _as_text(cell: object) -> object:
-    formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if formula else cell

@@ -16,7 +16,7 @@ from rotorear.lines import LineSpectra
 from rotorear.lines.bands import Band, HealthyProfile, Profile, profiles
 from rotorear.pages.charts import Axis, Chart
 from rotorear.pages.html import data_uri
-from rotorear.pages.style import spectrogram
+from rotorear.pages.sound import spectrogram
 from rotorear.storage.tables import name_key
 
 _RATE, _SECONDS = 16000, 2
