@@ -1,6 +1,7 @@
 """An enrolment and its findings, as text, JSON and table rows."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, fields
 from statistics import median
@@ -10,7 +11,10 @@ from rotorear.errors import listing
 from rotorear.monitor.finding import Event, Finding, Verdict
 from rotorear.monitor.monitor import Monitor
 
-CAVEAT = "A cause is only the likely one, and healthy is no certificate of airworthiness."
+CAVEATS = {
+    "anomalous": "A cause is only the likely one.",
+    "healthy": "A verdict of healthy is no certificate of airworthiness.",
+}
 ENOUGH_SECONDS = 120
 _OUTLIER_SPREADS = 5
 _INTERVALS_SHOWN = 5
@@ -44,7 +48,7 @@ def describe(monitor: Monitor) -> list[str]:
         )
     if c.seconds < ENOUGH_SECONDS:
         lines.append(f"There is too little audio to rely on: enrol {ENOUGH_SECONDS} s or more.")
-    lines.append("A verdict of healthy is no certificate of airworthiness.")
+    lines.append(CAVEATS["healthy"])
     usual = median(scores.values())
     far = usual + max(_OUTLIER_SPREADS * c.spread, (max(scores.values()) - usual) / 2)
     if c.limits:
@@ -106,9 +110,11 @@ def as_text(told: Finding | Event) -> str:
 
 
 def counts(findings: Sequence[Finding]) -> str:
-    verdicts = [found.verdict for found in findings]
-    each = ", ".join(f"{verdicts.count(verdict)} {verdict}" for verdict in get_args(Verdict))
-    return f"{len(findings)} recording{'s' * (len(findings) != 1)}: {each}. {CAVEAT}"
+    """It names only the verdicts that occur, so that searching the output for one still works."""
+    tally = Counter(found.verdict for found in findings)
+    each = ", ".join(f"{tally[name]} {name}" for name in get_args(Verdict) if tally[name])
+    caveats = (text for verdict, text in CAVEATS.items() if verdict in tally)
+    return " ".join([f"{len(findings)} recording{'s' * (len(findings) != 1)}: {each}.", *caveats])
 
 
 def as_json(told: Finding | Event) -> str:
