@@ -232,7 +232,9 @@ def test_predict_does_not_import_scikit_learn(trained, labelled, tmp_path):
 
 
 def test_the_screen_only_dismisses_and_fast_mode_asks_the_cnn_only_where_in_doubt(trained):
-    model = replace(Model.load(trained, torch.device("cpu")), design=Design(doubt=0.05))
+    model = replace(
+        Model.load(trained, torch.device("cpu")), design=Design(screen_doubt=0.1, doubt=0.05)
+    )
     audio = [torch.from_numpy(np.stack([forest(n, n / 300) for n in range(70)] + [forest(0, 1)]))]
     by_trees, by_cnn = model.members(audio)
     whole = model.probabilities(audio, screen=False)
@@ -244,10 +246,10 @@ def test_the_screen_only_dismisses_and_fast_mode_asks_the_cnn_only_where_in_doub
 
     features = model.features
     by_screen = model.screen(features.for_screen(features.spectra.for_screen(audio[0])))
-    clear = by_screen[:, :1] >= 0.95
+    clear = by_screen[:, :1] >= 0.9
     screened = model.probabilities(audio)
     np.testing.assert_allclose(screened, np.where(clear, by_screen, whole), atol=1e-5)
-    assert all(0 < rows.sum() < 71 for rows in (sure, clear, by_screen[:, 1] >= 0.95))
+    assert all(0 < rows.sum() < 71 for rows in (sure, clear, by_screen[:, 1] >= 0.9))
 
 
 def test_decoys_keep_it_quiet_on_sounds_that_it_never_heard(cli, trained, monkeypatch):

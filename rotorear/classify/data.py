@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rotorear.audio import Encoded, Source, find_audio
-from rotorear.classify.model import Classes
 from rotorear.clips import Clip
 from rotorear.errors import RotorearError, import_extra, listing
 from rotorear.storage.tables import column_key, load_table, name_key
@@ -17,6 +16,11 @@ _HUB_CLASSES = ("chainsaw", "environment")  # in its labels, 0 is the chainsaw
 _BACKGROUND_NAMES = frozenset(
     {"background", "environment", "good", "healthy", "negative", "no", "normal", "ok", "other"}
 )
+
+
+class Classes(NamedTuple):
+    names: tuple[str, ...]
+    background: bool  # whether the first is "nothing to report". Of two classes, it always is
 
 
 @dataclass(frozen=True)

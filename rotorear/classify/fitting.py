@@ -14,7 +14,8 @@ from rotorear.classify.augment import (
     share_to_vary,
     spec_augment,
 )
-from rotorear.classify.model import Classes, Design, Features, Model
+from rotorear.classify.data import Classes
+from rotorear.classify.model import Design, Features, Model
 from rotorear.classify.network import Cnn
 from rotorear.classify.spectra import SCREEN_FRAMES, Mels
 from rotorear.classify.trees import Trees

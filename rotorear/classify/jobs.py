@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from rotorear.classify.data import Labelled
+from rotorear.classify.data import Classes, Labelled
 from rotorear.classify.evaluation import Predictions, deal_groups
 from rotorear.classify.fitting import fit_model
-from rotorear.classify.model import CHUNK, Classes, Model, Probabilities
+from rotorear.classify.model import CHUNK, Model, Probabilities
 from rotorear.classify.predicting import counted
 from rotorear.classify.windows import decode, stack_windows
 from rotorear.clips import Clips

@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from rotorear.classify.data import Classes
 from rotorear.classify.network import Cnn
 from rotorear.classify.spectra import Mels, Spectra, mean_and_std
 from rotorear.classify.texture import Texture
@@ -27,11 +28,6 @@ _SCREEN_MFCCS = 20
 Probabilities = NDArray[np.floating[Any]]  # (n, classes)
 
 
-class Classes(NamedTuple):
-    names: tuple[str, ...]
-    background: bool  # whether the first is "nothing to report". Of two classes, it always is
-
-
 @dataclass(frozen=True)
 class Design:
     """What inference depends on, beside the learnt state. It is saved with the model."""
@@ -39,7 +35,8 @@ class Design:
     texture: bool = True  # whether the trees have those features
     # The trees are the better member on unknown sounds, so the CNN alone cannot raise an alarm.
     tree_weight: float = 0.6
-    doubt: float = 0.005  # with less than this, the screen or (if `fast`) the trees decide alone
+    screen_doubt: float = 0.03  # with less than this, the screen decides alone
+    doubt: float = 0.005  # and so, if `fast`, do the trees
 
 
 _FORMAT_1 = {"background": True, "design": {"texture": False, "tree_weight": 0.5, "doubt": 0.005}}
@@ -110,7 +107,7 @@ class Model:
         found = trees(torch.cat([self.features.for_screen(mel) for mel in mels]))
         # Where there is a background, the screen may dismiss a window but never raise an alarm.
         sureness = found[:, 0] if self.classes.background else found.max(1)
-        return found, np.flatnonzero(sureness < 1 - self.design.doubt)
+        return found, np.flatnonzero(sureness < 1 - self.design.screen_doubt)
 
     def _members(
         self, chunk: Tensor, rows: NDArray[np.intp], fast: bool

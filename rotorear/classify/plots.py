@@ -27,7 +27,8 @@ def plot(path: Path, predictions: Predictions, threshold: float | None) -> None:
 def _precision_recall(predictions: Predictions, threshold: float) -> Figure:
     figure, truth = Figure((5.5, 4), layout="constrained"), predictions.truth == 1
     axes = figure.subplots()
-    for colour, (name, found) in zip(COLOURS, predictions.members.items(), strict=False):
+    for colour, name in zip(COLOURS, ("xgboost", "cnn", "both"), strict=False):
+        found = predictions.members[name]
         precision, recall, _ = precision_recall_curve(truth, found[:, 1])
         axes.step(recall, precision, where="post", color=colour, label=name)
         if (flagged := found[:, 1] >= threshold).any():
