@@ -1,6 +1,8 @@
 """The benchmark's data sets, built on first use."""
 
 import argparse
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from mix_flights import mix_flights
@@ -20,17 +22,20 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def build_sets(arguments: argparse.Namespace) -> dict[str, Path]:
-    names = ["flights", "harsh"] * bool(arguments.recordings) + ["simulated"]
-    folders = {name: arguments.work / name for name in names}
-    for name, folder in folders.items():
-        if folder.exists():
-            continue
-        if name == "simulated":
-            simulate(folder)
-        else:
-            noise = "harsh" if name == "harsh" else "challenge"
-            mix_flights(arguments.recordings, folder, noise=noise)
-    return folders
+    builders: dict[str, Callable[[Path], object]] = {"simulated": simulate}
+    if recordings := arguments.recordings:
+        builders = {
+            "flights": partial(mix_flights, recordings),
+            "harsh": partial(mix_flights, recordings, noise="harsh"),
+            **builders,
+            "hard": partial(simulate, hard=True, noise=recordings / "noise"),
+        }
+    else:
+        builders["hard-synthetic"] = partial(simulate, hard=True)
+    for name, build in builders.items():
+        if not (arguments.work / name).exists():
+            build(arguments.work / name)
+    return {name: arguments.work / name for name in builders}
 
 
 def settings_for(data: Path, out: Path, detector: str, repeat: int) -> Settings:

@@ -2,26 +2,28 @@
 
 import json
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
+from recorded_graph import emulate_graphs
 from sounds import RATE, SHAFT_HZ, hum, scores_in
 
 from rotorear.audio import Recording
 from rotorear.clips import Clip, FrontEnd, read_clips
 from rotorear.config import load_settings
-from rotorear.detectors import REGISTRY, embedding
+from rotorear.detectors import REGISTRY
 from rotorear.detectors.base import new_detector
 from rotorear.detectors.saving import load_model, save_model
 from rotorear.errors import RotorearError
 from rotorear.lines import FINE, LineSpectra
 from rotorear.metrics import roc_auc
-from rotorear.training import loop
+from rotorear.training import loop, paths
 from rotorear.training.step import AdamStep
 
 CPU = torch.device("cpu")
-LINE_DETECTORS = ["spectral", "embedding", "ensemble"]
+LINE_DETECTORS = ["spectral", "embedding", "rotor", "ensemble"]
 
 
 def clips_of(sounds, drone="A", direction="Back", **options):
@@ -39,7 +41,10 @@ def fit(name, seed=0, counts=(12, 12, 12, 12)):
         for count, (condition, shaft_hz) in zip(counts, SHAFT_HZ.items(), strict=True)
         for n in range(count)
     ]
-    settings = load_settings(detector=name, epochs=3, batch_size=16, n_mels=16, seed=seed)
+    params = {"networks": 2, "rotor_networks": 1} if name == "ensemble" else {}
+    settings = load_settings(
+        detector=name, epochs=3, batch_size=16, n_mels=16, seed=seed, params=params
+    )
     detector = new_detector(settings, CPU)
     detector.fit(read_clips(clips, RATE))
     return detector
@@ -117,10 +122,20 @@ class TestLineDetectors:
             fitted[name].score(clips_of(PROBES, "Z"))
 
 
-def test_a_condition_with_one_clip_is_usable_and_too_few_in_all_are_refused():
-    assert roc_auc(FAULTY, fit("spectral", counts=(1, 12, 12, 12)).score(clips_of(PROBES))) == 1
+@pytest.mark.parametrize("name", ["embedding", "rotor"])
+def test_a_network_trains_alike_as_a_cuda_graph(fitted, name, monkeypatch):
+    graphs, warning = emulate_graphs(monkeypatch), mock.Mock()
+    monkeypatch.setattr(loop, "available_paths", lambda *_, **__: [paths.GRAPH])
+    monkeypatch.setattr(paths.log, "warning", warning)
+    assert fit(name).history == pytest.approx(fitted[name].history, rel=0.05)
+    assert (len(graphs), warning.call_args_list) == (1, [])
+
+
+@pytest.mark.parametrize("name", ["spectral", "ensemble"])
+def test_a_condition_with_one_clip_is_usable_and_too_few_in_all_are_refused(name):
+    assert roc_auc(FAULTY, fit(name, counts=(1, 12, 12, 12)).score(clips_of(PROBES))) == 1
     with pytest.raises(RotorearError, match="at least 4"):
-        fit("spectral", counts=(1, 1, 1, 0))
+        fit(name, counts=(1, 1, 1, 0))
 
 
 @pytest.mark.parametrize("rate", [8000, 16000, 44100])
@@ -143,10 +158,10 @@ def test_detectors_keep_their_own_folders_and_models(cli, model):
 
 
 def test_an_interrupted_ensemble_resumes_to_the_same_scores(cli, data, monkeypatch):
-    monkeypatch.setattr(embedding, "_STEPS_PER_EPOCH", 2)
     flags = ("run", "--detector", "ensemble", "--epochs", 3, "--batch-size", 8, "--device", "cpu")
+    flags += ("--param", "steps=2", "--param", "rotor_steps=2")
     cli.ok(*flags, "--model-dir", "straight", "--result-dir", "straight")
-    real, steps = AdamStep.__call__, iter(range(9))  # into the second network's second epoch
+    real, steps = AdamStep.__call__, iter(range(27))  # into the second rotor network's second epoch
 
     def interrupt(step, *batch):
         if next(steps, None) is None:

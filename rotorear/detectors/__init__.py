@@ -19,6 +19,7 @@ REGISTRY = {
     "wavenet": "rotorear.detectors.wavenet:WaveNetDetector",
     "spectral": "rotorear.detectors.spectral:SpectralDetector",
     "embedding": "rotorear.detectors.embedding:EmbeddingDetector",
+    "rotor": "rotorear.detectors.rotor:RotorDetector",
     "ensemble": "rotorear.detectors.ensemble:EnsembleDetector",
     "orders": "rotorear.detectors.orders:OrderDetector",
 }

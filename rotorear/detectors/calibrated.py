@@ -1,4 +1,4 @@
-"""What spectral, embedding and ensemble share: statistics that are calibrated by condition."""
+"""What the line detectors share: statistics that are calibrated by condition."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
@@ -74,7 +74,7 @@ class CalibratedDetector(Detector):
     """Scores a window by the mean of several statistics of its line spectra.
 
     Each statistic is counted in standard deviations from its mean over the training clips of the
-    window's drone and direction. Those two numbers are all the calibration and weighting there is.
+    window's drone and direction. Those two numbers are all the calibration there is.
     """
 
     settings: CalibratedConfig
@@ -155,9 +155,12 @@ class CalibratedDetector(Detector):
         return scores
 
     def score_group(self, spectra: Tensor, group: int) -> Tensor:
-        return ((self.statistics(spectra, group) - self.centres[group]) / self.spreads[group]).mean(
-            1
-        )
+        offsets = self.statistics(spectra, group) - self.centres[group]
+        return self.combine(offsets / self.spreads[group], group)
+
+    def combine(self, deviations: Tensor, group: int) -> Tensor:
+        """(n, statistics), in standard deviations -> (n,) scores."""
+        return deviations.mean(1)
 
     def forward(self, audio: Tensor, group: Any = 0) -> Tensor:
         return self.score_group(self.front_end(audio), group)

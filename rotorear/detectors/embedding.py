@@ -1,6 +1,7 @@
 """A detector that learns what to listen for, from healthy clips alone."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -12,38 +13,32 @@ from rotorear.detectors.calibrated import (
     means_and_covariances,
     whiteners,
 )
-from rotorear.lines import VIEWS, smoother
-from rotorear.training import Checkpoints, train
-
-_STEPS_PER_EPOCH = 20  # whatever the number of clips
+from rotorear.detectors.network import as_image, halving_layers, train_briefly
+from rotorear.errors import RotorearError
+from rotorear.lines import COARSE, VIEWS, smoother
+from rotorear.training import Checkpoints
 
 
 @dataclass(frozen=True, kw_only=True)
 class EmbeddingConfig(CalibratedConfig):
-    width: int = 32  # channels of the first two layers; the last two have twice as many
-    dimensions: int = 96
-    ridge: float = 1.0  # times the mean variance, on the diagonal of the embeddings' covariance
+    width: int = 24  # channels of the first two layers; the last two have twice as many
+    dimensions: int = 64
+    steps: int = 15  # in an epoch, whatever the number of clips
+    ridge: float = 0.5  # times the mean variance, on the diagonal of the embeddings' covariance
     speed_steps: tuple[int, ...] = (0, 0, 0, -1, 1, -2, 2, -3, 3)  # drawn evenly; each is a class
+    scoring_steps: tuple[int, ...] = (-2, 0, 2)  # a clip's embeddings at these speeds are joined
     speed_step: float = 0.03
     jitter: float = 0.006  # of speed, within a class: no two flights are trimmed alike
     label_smoothing: float = 0.4
+    band_noise: float = 0.5  # in log power, on average; or the clips' own noise is learnt by heart
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require(1, 4096, "width", "dimensions")
+        self.require(1, 4096, "width", "dimensions", "steps")
         self.require(0, 1000, "ridge")
-        self.require(0, 1, "speed_step", "jitter", "label_smoothing")
-
-
-class _Halving(nn.Conv1d):
-    """A convolution that halves (n, channels, 1, bands). Only the 2-D form can run channels-last,
-    which on a CPU takes two thirds of the time."""
-
-    def __init__(self, inputs: int, outputs: int, kernel: int) -> None:
-        super().__init__(inputs, outputs, kernel, stride=2, padding=kernel // 2, bias=False)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return F.conv2d(x, self.weight[:, :, None], None, (1, 2), (0, self.kernel_size[0] // 2))
+        self.require(0, 1, "speed_step", "jitter", "label_smoothing", "band_noise")
+        if not self.speed_steps or not self.scoring_steps:
+            raise RotorearError("speed_steps and scoring_steps each need at least one step.")
 
 
 class Encoder(nn.Module):
@@ -54,19 +49,14 @@ class Encoder(nn.Module):
     def __init__(self, bands: int, narrow: int, dimensions: int) -> None:
         super().__init__()
         self.register_buffer("blur", smoother(bands, 16), persistent=False)
-        layers: list[nn.Module] = []
-        channels = VIEWS + 1
-        for width, kernel in ((narrow, 7), (narrow, 5), (2 * narrow, 5), (2 * narrow, 3)):
-            layers += [_Halving(channels, width, kernel), nn.BatchNorm2d(width), nn.ReLU(True)]
-            channels, bands = width, (bands + 1) // 2
-        project = nn.Linear(channels * bands, dimensions, bias=False)
+        layers = halving_layers(VIEWS + 1, narrow)
+        project = nn.Linear(2 * narrow * math.ceil(bands / 16), dimensions, bias=False)
         self.layers = nn.Sequential(*layers, nn.Flatten(), project, nn.BatchNorm1d(dimensions))
 
     def forward(self, spectra: Tensor) -> Tensor:
         envelope = spectra @ self.blur
         tilt = envelope[:, :1] - envelope[:, :1].mean(2, keepdim=True)
-        image = torch.cat([spectra - envelope, 0.3 * tilt], 1).mT.contiguous()[:, None]
-        embedding: Tensor = self.layers(image.permute(0, 3, 1, 2))
+        embedding: Tensor = self.layers(as_image(torch.cat([spectra - envelope, 0.3 * tilt], 1)))
         return embedding
 
 
@@ -75,9 +65,9 @@ class EmbeddingDetector(CalibratedDetector):
 
     A small convolutional network over time-pooled spectra learns to name a healthy clip's drone
     and direction, and which of seven playback speeds it is heard at. That makes it attend to where
-    the rotors' lines lie and ignore the background. The score is the Mahalanobis distance of a
-    clip's unit-length embedding from the training clips of its drone and direction, in standard
-    deviations of those clips.
+    the rotors' lines lie and ignore the background. A clip is embedded at three speeds. The score
+    is the Mahalanobis distance of the joined, unit-length embedding from the training clips of its
+    drone and direction, in standard deviations of those clips.
     """
 
     settings: EmbeddingConfig
@@ -100,7 +90,10 @@ class EmbeddingDetector(CalibratedDetector):
         return distances
 
     def embed_windows(self, windows: Tensor) -> Tensor:
-        return F.normalize(self.encoder(self.lines.at_speed(windows)))
+        speeds = [math.exp(step * self.settings.speed_step) for step in self.settings.scoring_steps]
+        played = torch.stack([self.lines.at_speed(windows, speed) for speed in speeds], 1)
+        embeddings = F.normalize(self.encoder(played.flatten(0, 1)))
+        return embeddings.reshape(windows.shape[0], -1) / math.sqrt(len(speeds))
 
     def _train(self, spectra: Tensor, groups: Tensor, checkpoints: Checkpoints | None) -> None:
         recipe, device = self.settings, self.device
@@ -108,6 +101,8 @@ class EmbeddingDetector(CalibratedDetector):
         speeds, speed_class = steps.unique(return_inverse=True)
         classes = (int(groups.max()) + 1) * len(speeds)
         head = nn.Sequential(nn.ReLU(), nn.Linear(recipe.dimensions, classes)).to(device)
+        view_noise = torch.ones(VIEWS, 1, device=device)
+        view_noise[COARSE] = 0.5  # it averages four times as many frames
 
         def loss(batch: Tensor, group: Tensor) -> Tensor:
             n = len(batch)
@@ -116,18 +111,14 @@ class EmbeddingDetector(CalibratedDetector):
             change = steps[drawn, None] * recipe.speed_step * stretch
             speed = (change + recipe.jitter * torch.randn(n, 1, device=device)).exp()
             played = self.lines.at_speed(batch, speed)
+            # One noise for all views, or comparing them would cancel it.
+            noise = torch.randn_like(played[:, :1]) * 2 * torch.rand(n, 1, 1, device=device)
+            played = played + recipe.band_noise * noise * view_noise
             targets = group * len(speeds) + speed_class[drawn]
             logits = head(self.encoder(played))
             return F.cross_entropy(logits, targets, label_smoothing=recipe.label_smoothing)
 
-        # The network is too small to gain from bf16 or a compiler, and batch norm needs two rows.
-        size = max(2, self.settings.batch_size)
-        self.history = train(
-            nn.ModuleList([self.encoder, head]),
-            loss,
-            [spectra, groups],
-            replace(self.settings, precision="fp32", compile=False, batch_size=size),
-            checkpoints=checkpoints,
-            schedule=lambda done: 3 * torch.minimum(10 * done + 0.01, (1 - done) / 0.9),
-            draws=_STEPS_PER_EPOCH * size,
+        network, data = nn.ModuleList([self.encoder, head]), [spectra, groups]
+        self.history = train_briefly(
+            network, loss, data, recipe, checkpoints, steps=recipe.steps, peak=3
         )

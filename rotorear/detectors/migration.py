@@ -23,7 +23,11 @@ _FORMAT_1_BUILT_IN_PARAMETERS = {
     "speed_step": 0.03,
     "jitter": 0.006,
     "label_smoothing": 0.4,
+    "steps": 20,
+    "band_noise": 0.0,
+    "scoring_steps": (0,),
     "networks": 4,
+    "rotor_networks": 0,
 }
 _FORMAT_1_MEMBERS = ("embedding1", "embedding2", "embedding3", "embedding4", "spectral")
 

@@ -34,6 +34,12 @@ def smoother(bands: int, width: float) -> Tensor:
     return weights / weights.sum(0)
 
 
+def triangles(bins: Tensor, centres: Tensor, widths: Tensor) -> Filterbank:
+    """Bands that each take a weighted mean of the bins within `widths` of their centre, in Hz."""
+    bands = (bins[:, None] - centres).abs_().div_(-widths).add_(1).clamp_(min=0)
+    return Filterbank(bands.div_(bands.sum(0)))
+
+
 def sample(spectra: Tensor, positions: Tensor) -> Tensor:
     """Interpolate (n, views, bands) spectra at (n, m) fractional band numbers."""
     positions = positions.clamp(0.0, spectra.shape[-1] - 1.001)[:, None]
@@ -62,6 +68,7 @@ class LineSpectra(nn.Module):
         self.key = (rate, *(getattr(config, field.name) for field in fields(LineConfig)))
         highest = config.highest_hz * min(1, rate / 16000)
         stored = self._axis(config.lowest_hz / _MARGIN, highest * _MARGIN, 0.5)
+        self.stored_bands = len(stored)
         self._origin = round(float(self._position(stored[0])))
         self.register_buffer("hertz", self._axis(config.lowest_hz, highest, 1), persistent=False)
         self.register_buffer("_blur", smoother(len(self.hertz), 8), persistent=False)
@@ -69,8 +76,7 @@ class LineSpectra(nn.Module):
             size = 2 * round(seconds * rate / 2)
             bins = torch.fft.rfftfreq(size, 1 / rate)
             width = (config.band_step * stored.clamp(min=config.knee_hz)).clamp(min=1.2 / seconds)
-            bands = (1 - (bins[:, None] - stored).abs() / width).clamp(min=0)
-            self.add_module(f"_{name}_bands", Filterbank(bands / bands.sum(0)))
+            self.add_module(f"_{name}_bands", triangles(bins, stored, width))
             window = torch.hann_window(size) / math.sqrt(size)
             self.register_buffer(f"_{name}_window", window, persistent=False)
 

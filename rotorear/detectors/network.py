@@ -1,0 +1,60 @@
+"""What the small networks of the line detectors share: their layers and their training."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rotorear.training import Checkpoints, TrainingConfig, train
+from rotorear.training.step import Loss
+
+
+class _Halving(nn.Conv1d):
+    """A convolution that halves (n, channels, 1, bands). Only the 2-D form can run channels-last,
+    which on a CPU takes two thirds of the time."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int) -> None:
+        super().__init__(inputs, outputs, kernel, stride=2, padding=kernel // 2, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.conv2d(x, self.weight[:, :, None], None, (1, 2), (0, self.kernel_size[0] // 2))
+
+
+def halving_layers(channels: int, narrow: int) -> list[nn.Module]:
+    """Four convolutions along frequency, to 2 * `narrow` channels and a sixteenth of the bands."""
+    layers: list[nn.Module] = []
+    for width, kernel in ((narrow, 7), (narrow, 5), (2 * narrow, 5), (2 * narrow, 3)):
+        layers += [_Halving(channels, width, kernel), nn.BatchNorm2d(width), nn.ReLU(True)]
+        channels = width
+    return layers
+
+
+def as_image(spectra: Tensor) -> Tensor:
+    """(n, channels, bands) in the form that `halving_layers` take."""
+    return spectra.mT.contiguous()[:, None].permute(0, 3, 1, 2)
+
+
+def train_briefly(
+    network: nn.Module,
+    loss: Loss,
+    data: Sequence[Tensor],
+    settings: TrainingConfig,
+    checkpoints: Checkpoints | None,
+    *,
+    steps: int,
+    peak: float,
+) -> list[float]:
+    """`train` for so many `steps` an epoch, at a rate that rises to `peak` times lr and falls."""
+    # The network is too small to gain from bf16 or a compiler, and batch norm needs two rows.
+    size = max(2, settings.batch_size)
+    return train(
+        network,
+        loss,
+        data,
+        replace(settings, precision="fp32", compile=False, batch_size=size),
+        checkpoints=checkpoints,
+        schedule=lambda done: peak * torch.minimum(10 * done + 0.01, (1 - done) / 0.9),
+        draws=steps * size,
+    )

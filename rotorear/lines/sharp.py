@@ -1,0 +1,102 @@
+"""Spectra sharp enough to show a far rotor beside the nearest, stacked by shaft order."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rotorear.features.filterbank import power_of
+from rotorear.lines.spectra import sample, triangles
+
+BANDS_PER_PERCENT = 3  # of frequency, and so of a rotor's speed
+SPEEDS = 128  # in a stack: 21% to either side of its centre
+BLADE_PASS_ORDERS, IMBALANCE_ORDERS = (2, 4, 6), (1, 3, 5)  # of a two-bladed rotor's shaft
+_COMB_ORDERS = (7, 9, 11, 13, 15)  # too faint to count one by one
+CHANNELS = len(BLADE_PASS_ORDERS + IMBALANCE_ORDERS) + 1
+
+_STEP = 0.01 / BANDS_PER_PERCENT
+_LOWEST_HZ, _HIGHEST_HZ = 40.0, 3000.0
+_BLADE_PASS_HZ = (100.0, 1000.0)
+_FLOOR_STEP_HZ = 31.25
+_MAX_WANDER = 5  # bands by which a frame may lie off its window's mean
+
+
+class SharpSpectra(nn.Module):
+    """(n, samples) -> (n, bands) of power over the noise floor: about 1 where there is no line.
+
+    Each long frame is divided by its own floor, and moved along the logarithmic axis to undo the
+    rotors' common wander, before the frames are averaged.
+    """
+
+    hertz: Tensor
+    _window: Tensor
+    _blur: Tensor
+    _floor_positions: Tensor
+    _order_bands: Tensor
+
+    def __init__(self, rate: int, seconds: float) -> None:
+        super().__init__()
+        size, highest = 2 * round(seconds * rate / 2), min(_HIGHEST_HZ, 0.44 * rate)
+        hertz = torch.arange(math.log(_LOWEST_HZ), math.log(highest), _STEP).exp()
+        self._block = max(1, round(_FLOOR_STEP_HZ * seconds))
+        blocks = torch.arange(math.ceil(highest * seconds / self._block) + 1)
+        bins = torch.fft.rfftfreq(size, 1 / rate)[: len(blocks) * self._block]
+        width = (0.003 * hertz).clamp(min=1 / seconds)
+        self._bins, self._bands = len(bins), triangles(bins, hertz, width)
+        distance = (blocks[:, None] - blocks) / (1.5 + blocks / 40)
+        blur = (-0.5 * distance**2).exp() * (distance.abs() < 4)
+        orders = torch.tensor(BLADE_PASS_ORDERS + IMBALANCE_ORDERS + _COMB_ORDERS)
+        offsets = ((orders / 2).log() / _STEP).round().long()
+        for name, buffer in {
+            "hertz": hertz,
+            "_window": torch.hann_window(size) / math.sqrt(size),
+            "_blur": blur / blur.sum(0),
+            "_floor_positions": (hertz * seconds + 0.5) / self._block - 0.5,
+            "_order_bands": offsets[:, None] + torch.arange(SPEEDS) - SPEEDS // 2,
+        }.items():
+            self.register_buffer(name, buffer, persistent=False)
+
+    def forward(self, audio: Tensor) -> Tensor:
+        audio = F.layer_norm(audio, audio.shape[1:], eps=1e-20)
+        size, spare = len(self._window), audio.shape[1] - len(self._window)
+        hop = max(1, spare // (1 + 5 * spare // (2 * size)))  # about 60% overlaps; ends covered
+        power = power_of(torch.fft.rfft(audio.unfold(1, size, hop) * self._window))
+        power = power[..., : self._bins] + 1e-8
+        frames = self._aligned(self._bands(power) / self._floor(power))
+        return 1.15 * frames.sqrt().mean(1).square()  # a bang counts less than a steady line
+
+    def blade_pass(self, spectra: Tensor) -> Tensor:
+        """The band at the middle of the blade-pass lines that these spectra of one drone share."""
+        low, high = _BLADE_PASS_HZ
+        # The median over windows, because a passing engine may be louder than the rotors.
+        shared = spectra.median(0).values
+        shared = (shared - shared.median()).relu() * ((self.hertz > low) & (self.hertz < high))
+        bands = torch.arange(len(shared), device=shared.device)
+        weights = (shared.sqrt() + 1e-9) * ((bands - shared.argmax()).abs() < SPEEDS / 3)
+        return (weights @ bands.float() / weights.sum()).long()
+
+    def stack(self, spectra: Tensor, blade_pass: Tensor) -> Tensor:
+        """(n, CHANNELS, SPEEDS): each order of a rotor that turns at each speed, the comb last."""
+        bands = (blade_pass + self._order_bands).clamp(0, len(self.hertz) - 1)
+        single, teeth = spectra[:, bands].split([CHANNELS - 1, len(_COMB_ORDERS)], 1)
+        comb = 1 + (teeth.clamp(max=4.0) - 1).sum(1, keepdim=True) / math.sqrt(len(_COMB_ORDERS))
+        return torch.cat([single, comb.clamp(min=0.05)], 1)
+
+    def _floor(self, power: Tensor) -> Tensor:
+        levels = F.avg_pool1d(power.log(), self._block, ceil_mode=True)
+        floor = levels @ self._blur
+        for _ in range(2):  # so that strong lines do not lift it
+            floor = torch.minimum(levels, floor + 0.4) @ self._blur
+        positions = self._floor_positions.expand(power.shape[0], -1)
+        return sample((floor + 0.65).exp(), positions)  # noise's mean log is below its log mean
+
+    def _aligned(self, frames: Tensor) -> Tensor:
+        lines = (frames - 2).relu().sqrt()
+        mean = F.pad(lines.mean(1), (_MAX_WANDER, _MAX_WANDER))
+        bands, lags = frames.shape[2], range(2 * _MAX_WANDER + 1)
+        match = lines @ torch.stack([mean[:, lag : lag + bands] for lag in lags], 2)
+        chance = (20 * match / (match.amax(2, keepdim=True) + 1e-6)).softmax(2)
+        wander = chance @ torch.arange(_MAX_WANDER, -_MAX_WANDER - 1.0, -1, device=frames.device)
+        positions = torch.arange(bands, device=frames.device) + wander.reshape(-1, 1)
+        return sample(frames.reshape(-1, 1, bands), positions).reshape(frames.shape)
