@@ -114,6 +114,12 @@ def test_a_users_files_do_not_stand_in_for_ours(data, tmp_path):
     )
 
 
+def test_fitting_works_after_the_host_has_set_its_threads(data):
+    program = "import torch, rotorear; torch.set_num_threads(2)\n"
+    program += "rotorear.fit('train', detector='spectral')"
+    subprocess.run([sys.executable, "-c", program], cwd=data, check=True, timeout=120)
+
+
 def test_a_detectors_method_points_to_the_function_that_takes_files():
     with pytest.raises(RotorearError, match=r"rotorear\.score"):
         rotorear.fit(HEALTHY, detector="spectral").score("folder")

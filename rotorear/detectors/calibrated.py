@@ -50,7 +50,10 @@ def means_and_spreads(parts: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
 
 def whiteners(covariances: Tensor) -> Tensor:
     """Matrices W for which rows of these covariances, times W, have unit covariance."""
-    inverse: Tensor = torch.linalg.inv(torch.linalg.cholesky(covariances))
+    factors = torch.linalg.cholesky(covariances)
+    identity = torch.eye(factors.shape[-1], device=factors.device)
+    # Not `inv`: its batched form fails in a program that has called torch.set_num_threads.
+    inverse: Tensor = torch.linalg.solve_triangular(factors, identity, upper=False)
     return inverse.mT.contiguous()
 
 

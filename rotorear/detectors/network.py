@@ -4,11 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rotorear.training import Checkpoints, TrainingConfig, train
 from rotorear.training.step import Loss
+
+# Rows times weights. A smaller step is many short operations: a second thread gains it a quarter,
+# and makes it three times slower if another program wants that thread's core.
+_WORTH_THREADS = 2 * 10**7
 
 
 class _Halving(nn.Conv1d):
@@ -49,12 +54,15 @@ def train_briefly(
     """`train` for so many `steps` an epoch, at a rate that rises to `peak` times lr and falls."""
     # The network is too small to gain from bf16 or a compiler, and batch norm needs two rows.
     size = max(2, settings.batch_size)
-    return train(
-        network,
-        loss,
-        data,
-        replace(settings, precision="fp32", compile=False, batch_size=size),
-        checkpoints=checkpoints,
-        schedule=lambda done: peak * torch.minimum(10 * done + 0.01, (1 - done) / 0.9),
-        draws=steps * size,
-    )
+    tiny = size * sum(weight.numel() for weight in network.parameters()) < _WORTH_THREADS
+    # Unlike torch.set_num_threads, this is for the calling thread only, and leaves no trace in MKL.
+    with threadpool_limits(1 if tiny else None, "openmp"):
+        return train(
+            network,
+            loss,
+            data,
+            replace(settings, precision="fp32", compile=False, batch_size=size),
+            checkpoints=checkpoints,
+            schedule=lambda done: peak * torch.minimum(10 * done + 0.01, (1 - done) / 0.9),
+            draws=steps * size,
+        )
