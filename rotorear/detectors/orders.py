@@ -23,11 +23,13 @@ from rotorear.lines.symptoms import Hump, Imbalance, SpeedPattern
 from rotorear.lines.tachometer import SHAFT_HZ, Tachometer
 from rotorear.training import Checkpoints
 
-SYMPTOMS = ("imbalance", "off_speed", "hiss", "resonance", "rattle")
-_OF_PROPELLERS = (True, True, True, False, False)  # the others are of a bare motor
+SYMPTOMS = ("imbalance", "shaft_lines", "off_speed", "hiss", "resonance", "rattle")
+_OF_PROPELLERS = (True, True, True, True, False, False)  # the others are of a bare motor
 _EXAMPLES = 256
 # Propellers put at least this much of the power in the blade-pass lines, and in the first alone.
 _PROPELLER_SHARE, _FUNDAMENTAL_SHARE = 0.08, 0.005
+_OTHER_SOUND_DB = 12  # the low orders' share of the power may fall this far
+_FASTER_DB = 18  # a faster rotor's blade-pass line, above any at the enrolled speed
 _MAINS_HZ = (50, 60)
 
 
@@ -38,11 +40,14 @@ class OrderDetectorConfig(OrderConfig, DetectorConfig):
     clarity_db: float = 8.5  # noise alone stays below it
     # The smallest effects that count as a fault.
     imbalance_db: float = 4.5
+    shaft_lines_db: float = 3.5
     off_speed_percent: float = 1.5
     hiss_db: float = 10.0
     resonance_db: float = 4.0
     rattle_db: float = 0.35
-    off_speed_scatters: float = 5.0  # or this many times what healthy windows differ by
+    # Where rotors wander, their single lines must stray this many times as far as when healthy.
+    shaft_lines_scatters: float = 8.0
+    off_speed_scatters: float = 5.0  # and more, where even healthy patterns lie 1% apart
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -65,6 +70,8 @@ class OrderDetector(Detector):
     settings: OrderDetectorConfig
     speed: Tensor  # the enrolled one, as a band
     propellers: Tensor  # 1 if blade-pass lines were heard, else 0
+    share: Tensor  # dB of the power that is in the lines of the low orders
+    overtone: Tensor  # dB of the second blade-pass harmonic, against the first
     envelope: Tensor
     crest: Tensor
     limits: Tensor  # (symptoms,), infinite for those that do not apply
@@ -76,7 +83,7 @@ class OrderDetector(Detector):
         self.tachometer = Tachometer(orders)
         self.imbalance, self.pattern = Imbalance(orders), SpeedPattern(orders)
         self.hiss, self.resonance = Hump(orders, 0.7), Hump(orders, 0)
-        for name in ("speed", "propellers", "envelope", "crest", "limits"):
+        for name in ("speed", "propellers", "share", "overtone", "envelope", "crest", "limits"):
             self.register_buffer(name, torch.zeros(()))
         hertz = orders.hertz
         off = [
@@ -95,29 +102,46 @@ class OrderDetector(Detector):
         some = torch.linspace(0, len(rows) - 1, min(len(rows), _EXAMPLES)).round().long()
         spectra = self.orders.unpack(rows[some].to(self.device))
         fine, steady = spectra.fine, spectra.steady
-        salience = F.normalize(self.tachometer.salience(steady), p=float("inf")).mean(0)
-        self.speed = self.tachometer.speeds[salience.argmax()].float()
-        if config.rpm:
-            self.speed.fill_(self.orders.offset(config.rpm / 60 / config.lowest_hz))
-        cluster = self._track(steady)
+        cluster = self._learn_rotors(steady)
         speeds = self.tachometer.mean_speed(fine, cluster)
-        clear = self.tachometer.clarity(steady, cluster).median() >= config.clarity_db
-        shares = self._blade_pass_shares(steady, cluster).median(0).values
-        loud = (shares.sum() >= _PROPELLER_SHARE) & (shares[0] >= _FUNDAMENTAL_SHARE)
-        self.propellers = (clear & (loud | bool(config.rpm))).float()
-        self.speed = speeds.median()
+        self.speed, shaft = speeds.median(), speeds.round().long()
         self.envelope, self.crest = self._envelope(steady).mean(0), spectra.crest.median()
         self.hiss.learn(steady)
         self.resonance.learn(steady)
-        self.imbalance.learn(spectra, speeds.round().long())
+        self.imbalance.learn(spectra, shaft)
+        new_lines = float(self.imbalance(spectra, shaft)[1].median())
         self.pattern.learn(Spectrum(fine.level[::2], fine.floor[::2]), cluster[::2], speeds[::2])
-        scatter = self.pattern(fine, cluster)[0][len(cluster) > 1 :: 2].median()
+        scatter = float(self.pattern(fine, cluster)[0][len(cluster) > 1 :: 2].median())
         self.pattern.learn(fine, cluster, speeds)
-        off_speed = max(config.off_speed_percent, config.off_speed_scatters * float(scatter))
-        sizes = [config.imbalance_db, off_speed, config.hiss_db, config.resonance_db]
-        applies = torch.tensor(_OF_PROPELLERS, device=self.device) == bool(self.propellers)
-        self.limits = rows.new_tensor([*sizes, config.rattle_db]).to(self.device)
-        self.limits[~applies] = torch.inf
+        sizes = [
+            config.imbalance_db,
+            max(config.shaft_lines_db, config.shaft_lines_scatters * new_lines),
+            max(config.off_speed_percent, config.off_speed_scatters * scatter * max(1, 1.5 * scatter)),
+            *(config.hiss_db, config.resonance_db, config.rattle_db),
+        ]
+        applies = [own == bool(self.propellers) for own in _OF_PROPELLERS]
+        limits = [size if own else torch.inf for size, own in zip(sizes, applies, strict=True)]
+        self.limits = torch.tensor(limits, device=self.device)
+
+    def _learn_rotors(self, steady: Spectrum) -> Tensor:
+        """Find the speed with no prior, and whether there are propellers. Gives the clusters."""
+        config, tachometer = self.settings, self.tachometer
+        salience = F.normalize(tachometer.salience(steady), p=float("inf")).mean(0)
+        self.speed = tachometer.speeds[salience.argmax()].float()
+        if config.rpm:
+            self.speed.fill_(self.orders.offset(config.rpm / 60 / config.lowest_hz))
+        elif self.orders.hertz_at(self.speed) > 2 * SHAFT_HZ[0]:
+            doubled = tachometer.is_second_harmonic(steady, self._track(steady)).float().mean()
+            self.speed -= self.orders.offset(2) * (doubled > 0.5)
+        cluster = self._track(steady)
+        harmonics = [config.blades * h for h in range(1, 5)]
+        shares = self._shares(steady, cluster, harmonics).median(0).values
+        loud = (shares.sum() >= _PROPELLER_SHARE) & (shares[0] >= _FUNDAMENTAL_SHARE)
+        self.share = self._low_share(steady, cluster).median()
+        self.overtone = self._peaks(steady.level, cluster).diff(dim=1).median()
+        clear = self._clarity(steady, cluster).median() >= 1
+        self.propellers = (clear & (loud | bool(config.rpm))).float()
+        return cluster
 
     def score_windows(self, rows: Tensor, conditions: Sequence[Condition]) -> Tensor:
         figures = self.figures(self.orders.unpack(rows))
@@ -130,14 +154,14 @@ class OrderDetector(Detector):
         fine, steady, tachometer = spectra.fine, spectra.steady, self.tachometer
         cluster, anywhere = self._track(steady), tachometer.salience(steady).argmax(1)
         anywhere = tachometer.speeds[anywhere]
-        clarity, needed = tachometer.clarity(steady, cluster), self.settings.clarity_db
-        foreign = (clarity < needed) & (tachometer.clarity(steady, anywhere) >= 1.5 * needed)
+        clarity, peak = self._clarity(steady, cluster), self._peaks(steady.level, cluster)[:, 0]
+        faster = (anywhere > cluster) & (self._peaks(steady.level, anywhere)[:, 0] > peak + _FASTER_DB)
+        clear = tachometer.clarity(steady, anywhere) >= 1.5 * self.settings.clarity_db
+        foreign = clear & (faster | (clarity < 1))
         picked = tachometer.mean_speed(fine, torch.where(foreign, anywhere, cluster))
         off_speed, matched = self.pattern(fine, cluster)
         # Noise hides the far rotors, but a healthy pattern says where they are.
-        speed = torch.where(~foreign & (off_speed < 2 * self.limits[1]), matched, picked)
-        blade_pass, reach = [self.settings.blades], self.orders.span(0.1)
-        peak = self.orders.around(steady.level, cluster, blade_pass, reach).amax((1, 2))
+        speed = torch.where(~foreign & (off_speed < 2 * self.limits[SYMPTOMS.index("off_speed")]), matched, picked)
         imbalance, shaft_lines = self.imbalance(spectra, picked.round().long())
         hum, envelope = to_power(fine.level) @ self._mains, self._envelope(steady)
         return {
@@ -149,7 +173,7 @@ class OrderDetector(Detector):
             "rattle": spectra.crest - self.crest,
             "rpm": 60 * self.orders.hertz_at(speed),
             "foreign": foreign.float(),
-            "clarity": clarity / needed,
+            "clarity": clarity * ~foreign,
             "likeness": 2
             * (envelope @ self.envelope)
             / (envelope.square() + self.envelope.square()).sum(1),
@@ -180,10 +204,28 @@ class OrderDetector(Detector):
         bands = to_db(F.avg_pool1d(power, self.orders.span(0.16))[:, 0])
         return bands - bands.mean(1, True)
 
-    def _blade_pass_shares(self, steady: Spectrum, cluster: Tensor) -> Tensor:
-        """(n, 4): the shares of the power in the lines of the first blade-pass harmonics."""
+    def _clarity(self, steady: Spectrum, cluster: Tensor) -> Tensor:
+        """From 1 up, this drone's rotors are heard. Two lines are needed, unless the floor would
+        hide its second; and they must not be a mere trace beside a siren or a machine."""
+        clarity = self.tachometer.clarity(steady, cluster)
+        level, floor = (self._peaks(values, cluster) for values in steady)
+        alone = level[:, 0] + self.overtone < floor[:, 1] + 6
+        clarity = torch.maximum(clarity, alone * (level[:, 0] - floor[:, 0]) / 2)
+        matter = self._low_share(steady, cluster) > self.share - _OTHER_SOUND_DB
+        return clarity * matter / self.settings.clarity_db
+
+    def _peaks(self, values: Tensor, cluster: Tensor) -> Tensor:
+        """(n, 2): the highest values near the first two blade-pass harmonics."""
+        orders = [self.settings.blades, 2 * self.settings.blades]
+        return self.orders.around(values, cluster, orders, self.orders.span(0.1)).amax(2)
+
+    def _low_share(self, steady: Spectrum, cluster: Tensor) -> Tensor:
+        blades = self.settings.blades
+        return to_db(self._shares(steady, cluster, [1, blades, blades + 1, 2 * blades]).sum(1))
+
+    def _shares(self, steady: Spectrum, cluster: Tensor, orders: Sequence[int]) -> Tensor:
+        """(n, orders): the shares of the power that are in these orders' lines."""
         total = to_power(steady.level) * self.orders.hertz
         lines = (total - 2 * to_power(steady.floor) * self.orders.hertz).clamp(min=0.0)
-        orders = [self.settings.blades * h for h in range(1, 5)]
         own = self.orders.around(lines, cluster, orders, self.orders.span(0.12))
         return own.sum(2) / total.sum(1, True)

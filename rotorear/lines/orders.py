@@ -115,7 +115,7 @@ class OrderSpectra(nn.Module):
     def hertz_at(self, band: Tensor) -> Tensor:
         return self.config.lowest_hz * (self.config.order_step * band).exp()
 
-    def around(self, spectra: Tensor, shaft: Tensor, orders: Sequence[int], reach: int) -> Tensor:
+    def around(self, spectra: Tensor, shaft: Tensor, orders: Sequence[float], reach: int) -> Tensor:
         """(n, orders, 2 * reach + 1): the bands around some orders of each row's `shaft` band."""
         offsets = torch.tensor([self.offset(order) for order in orders], device=shaft.device)
         bands = offsets[:, None] + torch.arange(-reach, reach + 1, device=shaft.device)

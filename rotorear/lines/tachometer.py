@@ -50,17 +50,30 @@ class Tachometer(nn.Module):
         salience = pooled((steady.prominence - 2).clamp(0.0, 15.0)) @ self._shaft_comb
         return self.speeds[(salience - 1e6 * ((self.speeds - expected).abs() > reach)).argmax(1)]
 
+    def is_second_harmonic(self, steady: Spectrum, cluster: Tensor) -> Tensor:
+        """(n,): whether the lines halfway between the blade-pass ones are as strong as those.
+
+        Then the true speed is half this one. A healthy rotor's shaft orders leave gaps.
+        """
+        orders, reach = [self.blades * h / 2 for h in range(1, 7)], self.orders.span(_CLUSTER)
+        level = self.orders.around(steady.level, cluster, orders, reach).amax(2)
+        lowest = self.orders.around(steady.prominence, cluster, orders[:1], reach).amax((1, 2))
+        dips = (level[:, 1:-1:2] + level[:, 3::2]) / 2 - level[:, 2::2]
+        return (dips.amax(1) < _LINE_DB) & (lowest > 2 * _LINE_DB)
+
     def clarity(self, steady: Spectrum, cluster: Tensor) -> Tensor:
         """(n,) dB: how far two low orders of one speed stand above the floor.
 
-        One of them must be the shaft or the blade-pass line: a siren has only higher ones.
+        One of them must be the shaft or the blade-pass line: a siren has only higher ones. A
+        strong shaft line will do alone, since noise as loud as a gross imbalance hides the rest.
         """
         b = self.blades
         orders, reach = (1, b, b + 1, 2 * b, 3 * b), self.orders.span(2 * _CLUSTER)
         lines = self.orders.around(steady.prominence, cluster, orders, reach).clamp(min=0.0)
         first, second = lines.topk(2, dim=1).values.unbind(1)
         lowest = lines[:, :2].amax(1)
-        return torch.stack([(first * second).sqrt(), 2 * second, 1.5 * lowest]).amin(0).amax(1)
+        pair = torch.stack([(first * second).sqrt(), 2 * second, 1.5 * lowest]).amin(0)
+        return torch.maximum(pair, lines[:, 0] / 1.5).amax(1)
 
     def mean_speed(self, fine: Spectrum, cluster: Tensor) -> Tensor:
         """(n,): the mean over the rotors that are heard, however unequal their levels.
@@ -88,12 +101,14 @@ class Tachometer(nn.Module):
         for number in range(_ROTORS):
             support = lines.gather(1, strongest)[:, 0]
             strength, pick = (torch.minimum((lines * weights).sum(1), support) * peaks).max(1)
+            if not number:  # where even the first is faint, the cluster is the better guess
+                trust = (strength / _LINE_DB - 1).clamp(0.0, 1.0)
             place, heard = places[pick], (strength - 1).clamp(0.0, 1.0)
             total, count = total + heard * place, count + heard
             if number < _ROTORS - 1:
                 clear = (apart - place[:, None, None, None]).abs() - width[:, None, None]
                 lines = lines * (clear.amin(3) >= 0)
-        return cluster + total / count.clamp(min=1.0)
+        return cluster + trust * total / count.clamp(min=1.0)
 
     def _comb(self, weights: dict[int, float]) -> Tensor:
         """(pooled bands, speeds): the weighted sum of a cluster's width around these orders."""

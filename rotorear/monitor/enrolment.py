@@ -16,7 +16,6 @@ from rotorear.detectors.orders import SYMPTOMS, OrderDetector, OrderDetectorConf
 from rotorear.errors import RotorearError
 from rotorear.lines.bands import HealthyProfile
 from rotorear.lines.orders import pooled
-from rotorear.monitor.causes import SHAFT_LINES_DB
 from rotorear.monitor.gate import Gate
 from rotorear.monitor.monitor import Monitor
 from rotorear.monitor.records import Records
@@ -48,7 +47,7 @@ MIN_SECONDS = 20
 _LOWEST_RATE = 8000
 _FOLDS = 5
 _DOMINANT_SHARE = 0.6
-_OWN_MANOEUVRE = 4  # times the limit: such a pattern of speeds is not scatter around another
+_OWN_MANOEUVRE = 4  # times the limit
 
 
 def enroll(
@@ -80,7 +79,6 @@ def enroll(
     calibration = Calibration(0.0, false_alarm_rate, 0.0, len(flights), seconds, {})
     calibration = _fit_orders(orders, units, calibration)
     limits = {name: limit * calibration.threshold for name, limit in calibration.limits.items()}
-    limits |= {"shaft_lines": SHAFT_LINES_DB} if orders.propellers else {}
     folds: list[Detector] = []
     if named:
         folds, calibration = _fit_named(
@@ -177,12 +175,19 @@ def _fit_orders(orders: OrderDetector, units: dict[str, Flight], draft: Calibrat
     for name, size in zip(SYMPTOMS, orders.limits.tolist(), strict=True):
         if np.isfinite(size):
             seen = [float(lasting(own[name]).max()) for own in records.values()]
-            if name == "off_speed":  # it grows steeply past the scatter that was seen
-                seen = [2 * value for value in seen if value < _OWN_MANOEUVRE * size] or [0]
+            if name == "off_speed":
+                seen = _scatter_of_patterns(seen, _OWN_MANOEUVRE * size)
             limits[name] = choose_limit(seen, rate, size)
     calibration = replace(draft, threshold=symptom_threshold(rate), limits=limits)
     held_out = {name: float(calibration.timeline(records[name]).max()) for name in units}
     return replace(calibration, held_out=held_out)
+
+
+def _scatter_of_patterns(distances: list[float], far: float) -> list[float]:
+    """Patterns that are `far` from all others are manoeuvres of their own, not scatter. If most
+    are, so are the rest. What is left is doubled, since it grows steeply with a rotor's offset."""
+    scatter = np.median(distances) < far
+    return [2 * distance if scatter and distance < far else 0 for distance in distances]
 
 
 def _fit_named(

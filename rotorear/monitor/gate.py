@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rotorear.monitor.records import Mask, Records, runs_of
+from rotorear.monitor.threshold import sustained
 
 States = NDArray[np.int8]
 
@@ -34,7 +35,8 @@ class Gate:
 
     propellers: bool  # else it is a bare motor, which has no lines to go by
     shortest_run: int = 3  # windows
-    speed_step: float = 0.08  # rotors keep their speed from one window to the next; noise does not
+    faint: float = 0.75  # of the clarity that is needed
+    speed_step: float = 0.1  # rotors keep their speed from one window to the next; noise does not
     likeness: float = 0.35
     mains_share: float = 0.85
     idle_db: float = 12
@@ -64,19 +66,19 @@ class Gate:
         states[heard] = State.JUDGED
         return states
 
-    def audible(self, records: Records) -> Mask:
-        """Whether each window, by itself, sounds like running rotors."""
-        if self.propellers:
-            return np.asarray(records["clarity"] >= 1)
-        return np.asarray(records["likeness"] >= self.likeness)
+    def clarity(self, records: Records) -> NDArray[np.float32]:
+        """From 1 up, a window by itself sounds like running rotors."""
+        return records["clarity"] if self.propellers else records["likeness"] / self.likeness
 
     def _heard(self, records: Records, over: Mask) -> Mask:
-        heard = self.audible(records)
+        clarity = self.clarity(records)
+        heard = clarity >= self.faint
         if self.propellers:
-            steps = np.abs(np.diff(np.log(records["rpm"]))) < self.speed_step
-            heard &= np.append(steps, not len(steps)) | np.append(False, steps)
+            heard &= abs(np.log(records["rpm"] / sustained(records["rpm"], 5))) < self.speed_step
             heard &= ~over | (records["mains"] < self.mains_share)
         heard[1:-1] |= heard[:-2] & heard[2:]  # a knock or a gust does not stop the rotors
         for start, stop in runs_of(heard):
-            heard[start:stop] = stop - start >= min(self.shortest_run, len(heard) / 2)
+            lasts = stop - start >= min(self.shortest_run, len(heard) / 2)
+            # Faint windows count among clear ones, but a clear flight vouches for no faint minute.
+            heard[start:stop] = lasts & (sustained(clarity[start:stop]) >= 1)
         return np.asarray(heard & (records["level"] > self.silence_db))

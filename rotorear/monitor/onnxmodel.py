@@ -18,7 +18,8 @@ class OnnxModel:
 
     def __init__(self, content: bytes, name: object) -> None:
         self._content = content
-        self._session, self.description = open_onnx(content, name)
+        # Further threads would spin between these small steps, on a computer that has other work.
+        self._session, self.description = open_onnx(content, name, threads=1)
         if "enrolment" not in self.description:
             raise RotorearError(f"{name} has no threshold. Export a model from `rotorear enroll`.")
         if self.description["figures"] != list(FIGURES):

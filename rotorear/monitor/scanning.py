@@ -104,7 +104,7 @@ class Scan:
         return self.calibration.window_scores(records) > self.calibration.threshold
 
     def _audible(self, records: Records) -> Mask:
-        return self.monitor.gate.audible(records)
+        return self.monitor.gate.clarity(records) >= 1
 
     def _records(self, last: int = 0) -> Records:
         return np.frombuffer(self._buffer[-last * RECORD.itemsize :], RECORD)

@@ -51,11 +51,12 @@ def to_onnx(
     return bytes(model.SerializeToString())
 
 
-def open_onnx(content: bytes, name: object) -> tuple[Any, dict[str, Any]]:
+def open_onnx(content: bytes, name: object, threads: int = 0) -> tuple[Any, dict[str, Any]]:
     """An ONNX Runtime session, and the description that it was exported with."""
     runtime = import_extra("onnxruntime", "export")
     options = runtime.SessionOptions()
     options.log_severity_level = 4
+    options.intra_op_num_threads = threads  # 0 is one for each core
     try:
         session = runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
         return session, json.loads(session.get_modelmeta().custom_metadata_map[_KEY])
