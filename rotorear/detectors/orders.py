@@ -28,7 +28,7 @@ _OF_PROPELLERS = (True, True, True, True, False, False)  # the others are of a b
 _EXAMPLES = 256
 # Propellers put at least this much of the power in the blade-pass lines, and in the first alone.
 _PROPELLER_SHARE, _FUNDAMENTAL_SHARE = 0.08, 0.005
-_OTHER_SOUND_DB = 12  # the low orders' share of the power may fall this far
+_OTHER_SOUND_DB = 7.5  # the low orders' share of the power may fall this far
 _FASTER_DB = 18  # a faster rotor's blade-pass line, above any at the enrolled speed
 _MAINS_HZ = (50, 60)
 
@@ -116,7 +116,10 @@ class OrderDetector(Detector):
         sizes = [
             config.imbalance_db,
             max(config.shaft_lines_db, config.shaft_lines_scatters * new_lines),
-            max(config.off_speed_percent, config.off_speed_scatters * scatter * max(1, 1.5 * scatter)),
+            max(
+                config.off_speed_percent,
+                config.off_speed_scatters * scatter * max(1, 1.5 * scatter),
+            ),
             *(config.hiss_db, config.resonance_db, config.rattle_db),
         ]
         applies = [own == bool(self.propellers) for own in _OF_PROPELLERS]
@@ -155,13 +158,17 @@ class OrderDetector(Detector):
         cluster, anywhere = self._track(steady), tachometer.salience(steady).argmax(1)
         anywhere = tachometer.speeds[anywhere]
         clarity, peak = self._clarity(steady, cluster), self._peaks(steady.level, cluster)[:, 0]
-        faster = (anywhere > cluster) & (self._peaks(steady.level, anywhere)[:, 0] > peak + _FASTER_DB)
+        faster = (anywhere > cluster) & (
+            self._peaks(steady.level, anywhere)[:, 0] > peak + _FASTER_DB
+        )
         clear = tachometer.clarity(steady, anywhere) >= 1.5 * self.settings.clarity_db
         foreign = clear & (faster | (clarity < 1))
         picked = tachometer.mean_speed(fine, torch.where(foreign, anywhere, cluster))
         off_speed, matched = self.pattern(fine, cluster)
         # Noise hides the far rotors, but a healthy pattern says where they are.
-        speed = torch.where(~foreign & (off_speed < 2 * self.limits[SYMPTOMS.index("off_speed")]), matched, picked)
+        speed = torch.where(
+            ~foreign & (off_speed < 2 * self.limits[SYMPTOMS.index("off_speed")]), matched, picked
+        )
         imbalance, shaft_lines = self.imbalance(spectra, picked.round().long())
         hum, envelope = to_power(fine.level) @ self._mains, self._envelope(steady)
         return {
@@ -220,8 +227,11 @@ class OrderDetector(Detector):
         return self.orders.around(values, cluster, orders, self.orders.span(0.1)).amax(2)
 
     def _low_share(self, steady: Spectrum, cluster: Tensor) -> Tensor:
+        """dB. A siren may fill the upper two orders, so they count only beside the lower two."""
         blades = self.settings.blades
-        return to_db(self._shares(steady, cluster, [1, blades, blades + 1, 2 * blades]).sum(1))
+        shares = self._shares(steady, cluster, [1, blades, blades + 1, 2 * blades])
+        lower, upper = shares[:, :2].sum(1), shares[:, 2:].sum(1)
+        return to_db(lower + torch.minimum(upper, 3 * lower))
 
     def _shares(self, steady: Spectrum, cluster: Tensor, orders: Sequence[int]) -> Tensor:
         """(n, orders): the shares of the power that are in these orders' lines."""

@@ -57,7 +57,9 @@ _UNKNOWN = Diagnosis(
 def diagnose(symptoms: Mapping[str, float], limits: Mapping[str, float]) -> Diagnosis:
     ratios = {name: symptoms[name] / limits[name] for name in _BY_SYMPTOM if name in limits}
     name = next((name for name, ratio in ratios.items() if ratio >= 1), None)
-    if name is None or (name == "off_speed" and max(ratios["imbalance"], ratios["shaft_lines"]) >= _SUSPECT):
+    if name is None or (
+        name == "off_speed" and max(ratios["imbalance"], ratios["shaft_lines"]) >= _SUSPECT
+    ):
         return _UNKNOWN
     diagnosis = _BY_SYMPTOM[name]
     return diagnosis._replace(evidence=diagnosis.evidence.format(symptoms[name], limits[name]))

@@ -91,6 +91,9 @@ class _Format1Scan(Scan):
     def _audible(self, records: Records) -> Mask:
         return np.asarray(records["clarity"] > 0)
 
+    def _doubtful(self, records: Records) -> Mask:
+        return np.zeros(len(records), bool)
+
     def _states(self, records: Records) -> States:
         sound, level = self.monitor.model.sound, records["level"]
         strength, links = records["clarity"], records["clarity"][1:]

@@ -36,6 +36,8 @@ class Gate:
     propellers: bool  # else it is a bare motor, which has no lines to go by
     shortest_run: int = 3  # windows
     faint: float = 0.75  # of the clarity that is needed
+    clear: float = 2.0
+    burst_db: float = 8
     speed_step: float = 0.1  # rotors keep their speed from one window to the next; noise does not
     likeness: float = 0.35
     mains_share: float = 0.85
@@ -54,17 +56,22 @@ class Gate:
             return np.where(states == State.MASKED, State.OFF, states).astype(np.int8)
         # At half its speed, a rotor has the lines of an unbalanced one; but it is far quieter.
         flying = heard & ~over if (heard & ~over).any() else heard
-        flying &= level > np.percentile(level[flying], 90) - self.idle_db
         flying_level = np.median(level[flying])
-        heard &= level > flying_level - self.idle_db
+        idle = level <= flying_level - self.idle_db
+        heard &= ~(idle & over)
         # Noise can only add to the rotors' lines. Where less is left than those, they have stopped.
         lines = records["peak"] if self.propellers else level
         stopped = (lines < np.median(lines[flying]) - self.stopped_db) & (level < flying_level + 3)
-        states[(stopped & ~clipped) | (level <= flying_level - self.idle_db)] = State.OFF
+        states[(stopped & ~clipped) | idle] = State.OFF
         first, last = np.flatnonzero(heard)[[0, -1]]
         states[first:last][level[first:last] < self.silence_db] = State.SILENT
         states[heard] = State.JUDGED
         return states
+
+    def doubtful(self, records: Records) -> Mask:
+        """Of judged windows, those in a burst of noise: they may show a fault, but not health."""
+        loud = records["level"] > np.percentile(records["level"], 25) + self.burst_db
+        return np.asarray(loud & (records["clarity"] < self.clear) & self.propellers)
 
     def clarity(self, records: Records) -> NDArray[np.float32]:
         """From 1 up, a window by itself sounds like running rotors."""

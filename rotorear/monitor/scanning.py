@@ -30,8 +30,9 @@ log = logging.getLogger(__name__)
 
 NO_ROTORS = "has no running rotors"
 _SHORTEST_FLIGHT = 4  # windows, unless the recording itself is too short for that
-# Flight that cannot be judged matters from this many windows on end, or this share of it.
-_UNHEARD_RUN, _UNHEARD_SHARE = 5, 0.25
+# Flight that cannot be judged matters from this many windows in a stretch, which could hide a
+# fault; or from this share of it all.
+_UNHEARD_WINDOWS, _UNHEARD_SHARE = STRETCH // 2 + 1, 0.25
 _RECENT = 300  # windows that a stream's present state is judged from
 _DAY = MAX_HOURS * 3600 // WINDOW_SECONDS  # records are summed up and dropped after this many
 _INTERVALS_KEPT = 1000
@@ -106,6 +107,9 @@ class Scan:
     def _audible(self, records: Records) -> Mask:
         return self.monitor.gate.clarity(records) >= 1
 
+    def _doubtful(self, records: Records) -> Mask:
+        return self.monitor.gate.doubtful(records)
+
     def _records(self, last: int = 0) -> Records:
         return np.frombuffer(self._buffer[-last * RECORD.itemsize :], RECORD)
 
@@ -113,6 +117,9 @@ class Scan:
         states, timeline = self._states(records), np.full(len(records), np.nan)
         if (judged := states == State.JUDGED).any():
             timeline[judged] = self.calibration.timeline(records[judged])
+            doubtful = np.flatnonzero(judged)[self._doubtful(records[judged])]
+            doubtful = doubtful[timeline[doubtful] <= self.calibration.threshold]
+            states[doubtful], timeline[doubtful] = State.MASKED, np.nan
         return states, timeline
 
     def _present(self) -> Event | None:
@@ -125,7 +132,7 @@ class Scan:
         if (states[-2:] == State.OFF).all():
             return Event(now, "no rotors")
         if not (states[-2:] == State.JUDGED).any():
-            lasts = (states[-_UNHEARD_RUN:] > State.JUDGED).all()
+            lasts = (states[-_UNHEARD_WINDOWS:] > State.JUDGED).all()
             return Event(now, "unusable", reason=UNHEARD[State(states[-1])]) if lasts else None
         # An alarm is held for a stretch, so that a fault near the limit does not make it flicker.
         records, timeline = records[-STRETCH:], timeline[-STRETCH:]
@@ -158,7 +165,6 @@ class Scan:
             timeline=timeline,
             rpm_timeline=self._rpm_timeline(records, judged),
         )
-        longest = max((stop - first for first, stop in runs_of(unheard)), default=0)
         if over.any():
             intervals = [
                 (float(start + a * WINDOW_SECONDS), min(end, float(start + b * WINDOW_SECONDS)))
@@ -168,7 +174,7 @@ class Scan:
             found = replace(found, bands=self._bands(self._rpm(records[over])))
         elif not np.isfinite(timeline[judged]).all():
             found = _unusable(found, "gets no finite score")
-        elif _matters(longest, unheard.sum(), judged.sum()):
+        elif _matters(np.convolve(unheard, np.ones(STRETCH)).max(), unheard.sum(), judged.sum()):
             reason = UNHEARD[State(int(np.bincount(states[unheard]).argmax()))]
             found = _unusable(found, f"{reason} for {found.unheard_seconds:.0f} s")
         elif _matters(lost / WINDOW_SECONDS, lost / WINDOW_SECONDS, judged.sum()):
@@ -245,9 +251,9 @@ class Scan:
         )
 
 
-def _matters(longest: float, unheard: float, judged: float) -> bool:
+def _matters(together: float, unheard: float, judged: float) -> bool:
     share = unheard / (unheard + judged)
-    return bool(longest >= _UNHEARD_RUN or (unheard >= BRIEF and share > _UNHEARD_SHARE))
+    return bool(together >= _UNHEARD_WINDOWS or (unheard >= BRIEF and share > _UNHEARD_SHARE))
 
 
 def _unusable(found: Finding, reason: str) -> Finding:

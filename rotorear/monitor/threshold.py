@@ -15,7 +15,7 @@ from rotorear.monitor.records import Records
 Scores = NDArray[np.float64]
 
 STRETCH = 7  # windows; a median over these passes over anything that touches up to three
-BRIEF, GROSS = 3, 1.6  # a symptom that is this many times its limit need last only these windows
+BRIEF, GROSS = 3, 1.4  # a symptom that is this many times its limit need last only these windows
 
 
 @dataclass(frozen=True)
