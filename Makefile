@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel-check
+.PHONY: demo test lint wheel-check onboard-check
 
 demo: .venv/installed
 	$(BIN)/rotorear demo
@@ -18,6 +18,9 @@ lint: .venv/dev-installed
 
 wheel-check: .venv/dev-installed
 	bash .ci/check-wheel $(BIN)/python
+
+onboard-check: .venv/dev-installed
+	bash .ci/check-onboard $(BIN)/python
 
 .venv/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +21,11 @@ from rotorear import Finding, Monitor, Recording
 from rotorear.audio import Encoded, Source, read_blocks, to_mono
 from rotorear.challenge.official import DIRECTIONS
 from rotorear.simulator.ambience import SITES, record_ambience
-from rotorear.simulator.drone import build_airframe, record_flight
+from rotorear.simulator.drone import HARD, NORMAL, Airframe, build_airframe, record_flight
 from rotorear.simulator.signals import Signal, harmonics, turns
 
-FOLDS = 3
+FOLDS, WINDOWS = 3, 8
+FAULTS = ("N", "N", "MF1", "MF2", "MF3", "MF4", "PC1", "PC3")
 CAUSES = {"PC": "propeller imbalance", "MF": "one rotor off speed"}
 Change = Callable[[Signal], Signal]
 Trial = tuple[str, Finding]  # the truth (N, PC, MF or another fault), and what was found
@@ -189,58 +191,48 @@ class Benchmark:
             ],
         )
 
+    @cached_property
+    def ambiences(self) -> list[Signal]:
+        return [record_ambience(site, np.random.default_rng(n)) for n, site in enumerate(SITES)]
+
+    def fly(self, frame: Airframe, way: str, fault: str = "N", speed: float = 1) -> Signal:
+        faster = replace(frame, shaft_hz=frame.shaft_hz * speed)
+        return record_flight(faster, way, fault, WINDOWS * 2 * RATE, self.rng)[0]
+
+    def clean_and_noisy(self, monitor: Monitor, sound: Signal) -> list[Finding]:
+        sounds = (sound, self.noisy(0, sound, self.ambiences))
+        return [monitor.scan(Recording(own, RATE)) for own in sounds]
+
     def simulated(self) -> Iterator[tuple[str, list[Trial]]]:
         """Two flights in each direction are enrolled; those scanned are up to 8% off in speed."""
-        tracks = [record_ambience(site, self.rng) for site in SITES]
         rows: dict[str, list[Trial]] = {}
-        for drone in "ABC":
-            frame = build_airframe(drone, self.rng)
-
-            def fly(way: str, fault: str, speed: float = 1, frame=frame) -> Signal:  # type: ignore[no-untyped-def]
-                faster = replace(frame, shaft_hz=frame.shaft_hz * speed)
-                return record_flight(faster, way, fault, 16 * RATE, self.rng)[0]
-
-            monitor = self.enroll(fly(way, "N") for way in DIRECTIONS * 2)
-            for way in DIRECTIONS:
-                for fault in ("N", "N", "MF1", "MF2", "MF3", "MF4", "PC1", "PC3"):
-                    sound = fly(way, fault, self.rng.uniform(0.92, 1.08))
+        for label, difficulty in (("simulated", NORMAL), ("simulated with `--hard`", HARD)):
+            for drone in "ABC":
+                frame = build_airframe(drone, self.rng, difficulty)
+                monitor = self.enroll(self.fly(frame, way) for way in DIRECTIONS * 2)
+                for way, fault in product(DIRECTIONS, FAULTS[: 8 if difficulty is NORMAL else 6]):
+                    sound = self.fly(frame, way, fault, self.rng.uniform(0.92, 1.08))
                     kind = "one propeller cut" if fault[0] == "P" else "one motor slowed"
-                    for noise, heard in (("", sound), (", at 0 dB", self.noisy(0, sound, tracks))):
-                        trial = fault[:2], monitor.scan(Recording(heard, RATE, drone + way + fault))
-                        rows.setdefault(f"simulated, all directions, {kind}{noise}", []).append(
-                            trial
-                        )
+                    clean, noisy = self.clean_and_noisy(monitor, sound)
+                    rows.setdefault(f"{label}, {kind}", []).append((fault[:2], clean))
+                    rows.setdefault(f"{label}, {kind}, at 0 dB", []).append((fault[:2], noisy))
         yield from rows.items()
 
     def tachometer(self) -> None:
-        print("\n| simulated RPM | windows within 1%, clean | at 0 dB | flights' medians at 0 dB |")
-        print("|---|---|---|---|")
-        tracks = [record_ambience(site, self.rng) for site in SITES]
+        """Healthy flights of five airframes at each speed. An unjudged window is a miss."""
+        print("\n| simulated RPM | windows within 1% | at 0 dB |\n|---|---|---|")
         for rpm in (2000, 4000, 9000, 14000, 20000):
-            clean, noisy, medians = [], [], []
-            for _ in range(3):
+            hits, flights = np.zeros(2), 5 * len(DIRECTIONS)
+            for _ in range(5):
                 frame = build_airframe("A", self.rng)
                 frame = replace(frame, shaft_hz=frame.shaft_hz * rpm / 60 / frame.shaft_hz.mean())
-                monitor = self.enroll(
-                    record_flight(frame, way, "N", 16 * RATE, self.rng)[0] for way in DIRECTIONS * 2
-                )
+                monitor = self.enroll(self.fly(frame, way) for way in DIRECTIONS * 2)
                 for way in DIRECTIONS:
                     speed = self.rng.uniform(0.92, 1.08)
-                    faster = replace(frame, shaft_hz=frame.shaft_hz * speed)
-                    sound = record_flight(faster, way, "N", 16 * RATE, self.rng)[0]
-                    found = [
-                        monitor.scan(Recording(s, RATE))
-                        for s in (sound, self.noisy(0, sound, tracks))
-                    ]
-                    clean += [*found[0].rpm_timeline / (rpm * speed)]
-                    noisy += [
-                        *np.resize(np.r_[found[1].rpm_timeline, [np.nan] * 8], 8) / (rpm * speed)
-                    ]
-                    medians.append((found[1].rpm or 0) / (rpm * speed))
-            shares = (
-                np.mean(abs(np.array(ratios) - 1) < 0.01) for ratios in (clean, noisy, medians)
-            )
-            print(f"| {rpm:,} | {' | '.join(f'{share:.0%}' for share in shares)} |", flush=True)
+                    found = self.clean_and_noisy(monitor, self.fly(frame, way, "N", speed))
+                    hits += [np.sum(abs(f.rpm_timeline / (rpm * speed) - 1) < 0.01) for f in found]
+            shares = " | ".join(f"{share:.0%}" for share in hits / (flights * WINDOWS))
+            print(f"| {rpm:,} | {shares} |", flush=True)
 
     def alarms(self) -> None:
         """Healthy flights that were not enrolled, end to end, each at another speed and noise."""

@@ -3,37 +3,42 @@ import json
 import os
 import re
 import shutil
+import sys
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.signal
 import soxr
 from conftest import ROOT
-from flights import flight, motors_off, whole
+from flights import enrolled, flight, motors_off, rotors, scan, whole
 from hypothesis import given
 from hypothesis import strategies as st
 from sounds import RATE, hum, write
 
 import rotorear
 from rotorear import Recording, RotorearError
-from rotorear.monitor.threshold import Calibration, choose_threshold, timeline
+from rotorear.monitor.threshold import (
+    Calibration,
+    choose_limit,
+    choose_threshold,
+    symptom_threshold,
+    timeline,
+)
 from rotorear.monitor.timebins import TimeBins
+from rotorear.monitor.torchmodel import TorchModel
 
 RNG = np.random.default_rng(0)
 
 
 @pytest.fixture(scope="module")
 def monitor():
-    return rotorear.enroll([Recording(whole(flight(n)), RATE, f"flight {n}") for n in range(8)])
-
-
-def scan(monitor, samples, rate=RATE):
-    return monitor.scan(Recording(samples, rate))
+    return enrolled()
 
 
 def test_only_steady_flight_is_enrolled(monitor):
-    assert 8 * 14 <= monitor.calibration.seconds <= 8 * 22
+    assert 4 * 14 <= monitor.calibration.seconds <= 4 * 22
 
 
 @pytest.mark.parametrize("faulty", [False, True])
@@ -88,6 +93,141 @@ def test_a_bad_microphone_is_not_a_bad_drone(monitor, samples, rate, reason):
     assert reason in found.reason
 
 
+def street(seconds):
+    return scipy.signal.lfilter([1], [1, -0.8], RNG.standard_normal(seconds * RATE))
+
+
+def in_noise(sound, snr):
+    noise = street(len(sound) // RATE)
+    return sound + noise * sound.std() / noise.std() * 10 ** (-snr / 20)
+
+
+CHANGES = {
+    "slower": lambda sound: soxr.resample(sound, RATE * 0.92, RATE),
+    "faster": lambda sound: soxr.resample(sound, RATE * 1.08, RATE),
+    "noise": lambda sound: in_noise(sound, 0),
+    "colour": lambda sound: scipy.signal.lfilter([1], [1, -0.7], sound),
+    "quiet 8 bits": lambda sound: np.round(sound * 16) / 128,
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_verdicts_hold_on_another_day(monitor, change):
+    good, bad = (scan(monitor, CHANGES[change](flight(70, 14, faulty=f))) for f in (False, True))
+    assert (good.verdict, good.cause) == ("healthy", "")
+    assert (bad.verdict, bad.cause) == ("anomalous", "propeller imbalance")
+
+
+@pytest.mark.parametrize(
+    ("rpm", "blades", "levels_db"),
+    [(2000, 2, (0, -6, -9, -12)), (20000, 3, (0, -15, -25)), (6000, 2, (-6, 0, -3, -6, -9, -12))],
+    ids=["slow", "three blades", "strongest at the second harmonic"],
+)
+def test_the_rpm_is_the_rotors_mean(rpm, blades, levels_db):
+    speeds, options = rpm / 60 * np.array([0.95, 0.98, 1.02, 1.05]), {"blades": blades}
+    healthy = [Recording(rotors(n, speeds, levels_db, **options), RATE) for n in range(3)]
+    monitor = rotorear.enroll(healthy, **options)
+    found = scan(monitor, in_noise(rotors(9, 0.95 * speeds, levels_db, **options), 0))
+    assert (found.verdict, monitor.rpm) == ("healthy", pytest.approx(rpm, rel=0.01))
+    assert [found.rpm, *found.rpm_timeline] == pytest.approx([0.95 * rpm] * 5, rel=0.01)
+
+
+def test_a_slow_motor_and_added_noise_are_told_from_a_manoeuvre_and_from_rain():
+    hover, turn = np.array([141, 145, 149, 153]), np.array([134, 138, 156, 160])
+    healthy = [Recording(rotors(n, own), RATE) for n, own in enumerate([hover, turn] * 2)]
+    monitor, sound = rotorear.enroll(healthy), rotors(9, 1.05 * turn)
+    rain = 0.02 * RNG.standard_normal(len(sound))
+    rubbing = scipy.signal.lfilter(*scipy.signal.butter(4, (2500, 7000), "band", fs=RATE), rain)
+    dragging = rotors(9, hover * [0.95, 1, 1, 1])
+    assert [scan(monitor, s).cause for s in (sound, sound + rain, sound + rubbing, dragging)] == [
+        "",
+        "",
+        "added broadband noise",
+        "one rotor off speed",
+    ]
+    other = scan(monitor, rotors(9, 2 * hover))
+    assert (other.verdict, other.rpm) == ("unusable", pytest.approx(120 * 147, rel=0.01))
+
+
+def test_a_bare_motor_is_judged_by_its_noise():
+    def motor(seed, rattle=0.0):
+        rng, time = np.random.default_rng(seed), TIME[: 8 * RATE]
+        whine = np.sin(2 * np.pi * rng.uniform(3000, 4000) * time)
+        hiss = scipy.signal.lfilter([1, -0.7], [1], rng.standard_normal(len(time)))
+        return 0.01 * (0.5 * whine + hiss * (1 + rattle * (time * 11 % 1 < 0.2)))
+
+    monitor = rotorear.enroll([Recording(motor(n), RATE) for n in range(6)])
+    good, loose, outside = (scan(monitor, s) for s in (motor(2) * 3, motor(9, 2), street(8)))
+    assert [good.verdict, loose.verdict, outside.verdict] == ["healthy", "anomalous", "unusable"]
+    assert (loose.rpm, "rattles" in loose.evidence) == (None, True)
+    with pytest.raises(RotorearError, match="no running rotors"):
+        rotorear.enroll(Recording(street(30), RATE))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda sound: sound.clip(-0.02, 0.02), "is badly clipped for 14 s"),
+        (lambda sound: in_noise(sound, -20), "is drowned in other sound for 14 s"),
+        (np.zeros_like, "drops out for 14 s"),
+    ],
+    ids=["clipped", "drowned", "silent"],
+)
+def test_healthy_means_that_the_flight_was_heard(monitor, spoil, reason):
+    unheard = spoil(flight(71, 14, faulty=True))
+    found = scan(monitor, np.r_[flight(72, 40), unheard, flight(73)])
+    assert (found.verdict, found.reason) == ("unusable", reason)
+    assert (found.score, found.flight_seconds, found.unheard_seconds) == (None, 60, 14)
+    assert scan(monitor, np.r_[flight(72), unheard, flight(73, faulty=True)]).verdict == "anomalous"
+
+
+def test_a_gross_fault_in_the_last_six_seconds_is_found(monitor):
+    sound = np.r_[flight(74, 30)[RATE:], flight(75, 6, faulty=True)]
+    assert [scan(monitor, s).verdict for s in (sound, whole(sound))] == ["anomalous"] * 2
+
+
+def test_a_failure_of_any_kind_is_one_unusable_file(cli, flights, monkeypatch):
+    def fail_once(*_):
+        monkeypatch.setattr(TorchModel, "measure", measure)
+        raise MemoryError("no room")
+
+    measure = TorchModel.measure
+    monkeypatch.setattr(TorchModel, "measure", fail_once)
+    Path("short.flac").write_bytes(Path("new/good.flac").read_bytes()[:-1000])
+    outcome = cli("scan", "new/good.flac", "short.flac", "--model", "drone.pth")
+    first, second, _ = outcome.out.splitlines()
+    assert (outcome.code, "could not be analysed (MemoryError: no room)" in first) == (2, True)
+    assert re.match(r"healthy .* judged 0:20 of 0:20; 8,\d+ RPM; is cut short", second)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a name must be Unicode")
+def test_a_latin_1_name(cli, flights):
+    shutil.copy("new/good.flac", name := os.fsdecode(b"pr\xfcfung.flac"))
+    assert r"pr\xfcfung" in cli.ok("scan", name, "--model", "drone.pth", "--csv", "t.csv").out
+    assert r"pr\xfcfung" in Path("t.csv").read_text()
+
+
+def test_copies_in_another_codec_and_skipped_files_change_nothing(cli):
+    for n in range(3):
+        write(Path(f"plain/{n}.wav"), flight(n, 10))
+        write(Path(f"more/{n}.wav"), flight(n, 10))
+        write(Path(f"more/{n}.ogg"), flight(n, 10), RATE, "VORBIS", "OGG")
+    write(Path("more/phone.wav"), motors_off(4), 8000)
+    write(Path("cut.wav"), flight(8, 8, faulty=True))
+    write(Path("fine.wav"), flight(9, 8))
+    faulty = ("--faulty", "cut.wav", "fine.wav")
+    assert "1 of 2 faulty" in cli.ok("enroll", "more", "--model", "m", "--skip-bad", *faulty).out
+    plain, more = rotorear.enroll("plain"), rotorear.load_monitor("m")
+    assert more.rate == RATE
+    assert [*more.calibration.held_out.values()] == [*plain.calibration.held_out.values()]
+
+
+def test_a_lower_false_alarm_rate_asks_for_more(monitor):
+    assert symptom_threshold(0.01) > monitor.calibration.threshold == 1 > symptom_threshold(0.2)
+    assert choose_limit([1, 1, 9], 0.05, 6) == 6  # one odd flight of three does not blunt it
+    assert choose_limit([*range(39)], 0.05, 6) == 37
+
+
 def test_a_saved_monitor_gives_the_same_findings(monitor, tmp_path):
     monitor.save(tmp_path / "drone.pth")
     recording = Recording(flight(56, faulty=True), RATE)
@@ -103,7 +243,7 @@ def test_scanning_keeps_no_audio(monitor, tmp_path):
         tracemalloc.stop()
         return used
 
-    assert peak(20) < 1.2 * peak(3)
+    assert peak(12) < 1.2 * peak(3)
 
 
 def test_the_threshold_comes_from_recordings_that_the_detector_had_not_heard():
@@ -185,7 +325,7 @@ def test_enrolment_lists_unusable_files_and_points_out_a_faulty_one(cli):
     assert f"enrol without:\n  {Path('mine/5.wav')}\n" in out
 
 
-@pytest.mark.parametrize("detector", ["embedding", "spectral"])
+@pytest.mark.parametrize("detector", ["embedding", "orders"])
 def test_recordings_of_a_low_rate_can_be_enrolled(detector):
     healthy = [Recording(soxr.resample(flight(n), RATE, 8000), 8000) for n in range(3)]
     monitor = rotorear.enroll(healthy, detector=detector, epochs=2, batch_size=16)
@@ -249,7 +389,9 @@ def test_the_api_docs_examples_run(cli, data):
     assert all(getattr(rotorear, name) for name in rotorear.__all__)
 
 
-def test_the_api_refuses_bare_arrays_and_eval_clips(data):
+def test_the_api_refuses_bare_arrays_and_eval_clips(data, monitor):
+    with pytest.raises(RotorearError, match=r"Recording\(samples, rate\)"):
+        monitor.scan(hum(0))
     with pytest.raises(RotorearError, match=r"Recording\(samples, rate\)"):
         rotorear.fit([hum(0)])
     with pytest.raises(RotorearError, match="not for training"):

@@ -29,7 +29,8 @@ _EXAMPLES = 256
 # Propellers put at least this much of the power in the blade-pass lines, and in the first alone.
 _PROPELLER_SHARE, _FUNDAMENTAL_SHARE = 0.08, 0.005
 _OTHER_SOUND_DB = 7.5  # the low orders' share of the power may fall this far
-_FASTER_DB = 18  # a faster rotor's blade-pass line, above any at the enrolled speed
+_STRANGER_DB = 16  # a line this much higher than the drone's would be is a siren's or another's
+_SPREAD = 0.2  # in a turn, the loudest rotor may lie this far from the cluster of the others
 _MAINS_HZ = (50, 60)
 
 
@@ -41,13 +42,13 @@ class OrderDetectorConfig(OrderConfig, DetectorConfig):
     # The smallest effects that count as a fault.
     imbalance_db: float = 4.5
     shaft_lines_db: float = 3.5
-    off_speed_percent: float = 1.5
+    off_speed_percent: float = 1.0
     hiss_db: float = 10.0
     resonance_db: float = 4.0
     rattle_db: float = 0.35
     # Where rotors wander, their single lines must stray this many times as far as when healthy.
     shaft_lines_scatters: float = 8.0
-    off_speed_scatters: float = 5.0  # and more, where even healthy patterns lie 1% apart
+    off_speed_scatters: float = 5.0  # and more, where even healthy patterns seldom fit
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -118,7 +119,7 @@ class OrderDetector(Detector):
             max(config.shaft_lines_db, config.shaft_lines_scatters * new_lines),
             max(
                 config.off_speed_percent,
-                config.off_speed_scatters * scatter * max(1, 1.5 * scatter),
+                config.off_speed_scatters * scatter * max(1, 2.5 * scatter),
             ),
             *(config.hiss_db, config.resonance_db, config.rattle_db),
         ]
@@ -158,8 +159,8 @@ class OrderDetector(Detector):
         cluster, anywhere = self._track(steady), tachometer.salience(steady).argmax(1)
         anywhere = tachometer.speeds[anywhere]
         clarity, peak = self._clarity(steady, cluster), self._peaks(steady.level, cluster)[:, 0]
-        faster = (anywhere > cluster) & (
-            self._peaks(steady.level, anywhere)[:, 0] > peak + _FASTER_DB
+        faster = (anywhere > cluster + self.orders.span(2 * _SPREAD)) & (
+            self._peaks(steady.level, anywhere)[:, 0] > peak + _STRANGER_DB
         )
         clear = tachometer.clarity(steady, anywhere) >= 1.5 * self.settings.clarity_db
         foreign = clear & (faster | (clarity < 1))
@@ -219,12 +220,13 @@ class OrderDetector(Detector):
         alone = level[:, 0] + self.overtone < floor[:, 1] + 6
         clarity = torch.maximum(clarity, alone * (level[:, 0] - floor[:, 0]) / 2)
         matter = self._low_share(steady, cluster) > self.share - _OTHER_SOUND_DB
+        matter &= level[:, 1] - level[:, 0] < self.overtone + _STRANGER_DB
         return clarity * matter / self.settings.clarity_db
 
     def _peaks(self, values: Tensor, cluster: Tensor) -> Tensor:
         """(n, 2): the highest values near the first two blade-pass harmonics."""
         orders = [self.settings.blades, 2 * self.settings.blades]
-        return self.orders.around(values, cluster, orders, self.orders.span(0.1)).amax(2)
+        return self.orders.around(values, cluster, orders, self.orders.span(_SPREAD)).amax(2)
 
     def _low_share(self, steady: Spectrum, cluster: Tensor) -> Tensor:
         """dB. A siren may fill the upper two orders, so they count only beside the lower two."""
@@ -237,5 +239,5 @@ class OrderDetector(Detector):
         """(n, orders): the shares of the power that are in these orders' lines."""
         total = to_power(steady.level) * self.orders.hertz
         lines = (total - 2 * to_power(steady.floor) * self.orders.hertz).clamp(min=0.0)
-        own = self.orders.around(lines, cluster, orders, self.orders.span(0.12))
+        own = self.orders.around(lines, cluster, orders, self.orders.span(_SPREAD))
         return own.sum(2) / total.sum(1, True)

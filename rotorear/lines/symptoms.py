@@ -93,6 +93,7 @@ class SpeedPattern(nn.Module):
     _HARMONICS, _CANDIDATES = 3, 12
     _REACH, _SHIFT = 0.2, 0.06
     _SLACK, _SLACK_DB = 0.008, 3  # by which a healthy line may move, and grow
+    _PEAK_DB = 1.5
     _LINE_DB, _TONES_DB, _RANGE_DB, _FULL_DB = 5.0, 3.0, 32.0, 10.0
 
     def __init__(self, orders: OrderSpectra) -> None:
@@ -128,8 +129,12 @@ class SpeedPattern(nn.Module):
         def above(lines: Tensor, limit: Tensor) -> Tensor:
             return (lines - limit).clamp(0.0, self._FULL_DB).sum((2, 3))
 
-        moved = above(level, torch.maximum(hidden + tones, their_allowed))
-        moved = moved + above(their_level, torch.maximum(hidden, allowed))
+        def peaks(lines: Tensor, with_slack: Tensor) -> Tensor:
+            """Gusts widen a line, but only a rotor at another speed makes a new peak."""
+            return lines - 100 * (lines < with_slack - self._SLACK_DB - self._PEAK_DB)
+
+        new = above(peaks(level, allowed), torch.maximum(hidden + tones, their_allowed))
+        moved = new + above(peaks(their_level, their_allowed), torch.maximum(hidden, allowed))
         heard = above(level, hidden) + above(their_level, hidden) + 10 * self._FULL_DB
         shares, nearest = (100 * moved / heard).topk(5, largest=False)
         speeds = (self.centres[example] + shift - self.shift).gather(1, nearest)

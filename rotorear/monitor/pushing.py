@@ -30,8 +30,9 @@ class PushStream:
         empty = Recording(np.empty(0, np.float32), rate, name)
         list(read_blocks(empty))  # refuses a rate that is out of bounds
         self._scan = start(empty, _pull(self._blocks, self._events))
-        threading.Thread(target=_run, args=(self._scan, self._events), daemon=True).start()
-        weakref.finalize(self, self._blocks.put, None)
+        thread = threading.Thread(target=_run, args=(self._scan, self._events), daemon=True)
+        thread.start()
+        weakref.finalize(self, _end, thread, self._blocks)
         self._open = True
         self._collect()
 
@@ -80,3 +81,10 @@ def _run(scan: Scan, events: SimpleQueue[Event | bool]) -> None:
                 events.put(event)
     finally:
         events.put(False)
+
+
+def _end(thread: threading.Thread, blocks: SimpleQueue[list[Block] | None]) -> None:
+    """For a stream that is dropped, or is open at exit, where a busy thread would abort Python."""
+    blocks.put(None)
+    if thread is not threading.current_thread():
+        thread.join()

@@ -21,7 +21,7 @@ from rotorear.monitor.finding import Event, Finding
 from rotorear.monitor.gate import UNHEARD, State, States
 from rotorear.monitor.listening import Listener
 from rotorear.monitor.records import RECORD, Mask, Records, runs_of
-from rotorear.monitor.threshold import BRIEF, STRETCH, Scores, sustained
+from rotorear.monitor.threshold import BRIEF, GROSS, STRETCH, Scores, sustained
 
 if TYPE_CHECKING:
     from rotorear.monitor.monitor import Monitor
@@ -134,10 +134,13 @@ class Scan:
         if not (states[-2:] == State.JUDGED).any():
             lasts = (states[-_UNHEARD_WINDOWS:] > State.JUDGED).all()
             return Event(now, "unusable", reason=UNHEARD[State(states[-1])]) if lasts else None
+        # Until a stretch has been heard, the take-off could carry a median.
+        early = self.calibration.limits and np.sum(states == State.JUDGED) < STRETCH
+        threshold = self.calibration.threshold * (GROSS if early else 1)
         # An alarm is held for a stretch, so that a fault near the limit does not make it flicker.
         records, timeline = records[-STRETCH:], timeline[-STRETCH:]
         score, rpm = float(np.nanmax(timeline)), self._rpm(records[np.isfinite(timeline)][-BRIEF:])
-        if not (over := timeline > self.calibration.threshold).any():
+        if not (over := timeline > threshold).any():
             return Event(now, "healthy", score, rpm)
         return Event(now, "anomalous", score, rpm, *self._diagnose(records, over)[1])
 
