@@ -134,14 +134,14 @@ class Scan:
         if not (states[-2:] == State.JUDGED).any():
             lasts = (states[-_UNHEARD_WINDOWS:] > State.JUDGED).all()
             return Event(now, "unusable", reason=UNHEARD[State(states[-1])]) if lasts else None
-        # Until a stretch has been heard, the take-off could carry a median.
-        early = self.calibration.limits and np.sum(states == State.JUDGED) < STRETCH
-        threshold = self.calibration.threshold * (GROSS if early else 1)
         # An alarm is held for a stretch, so that a fault near the limit does not make it flicker.
         records, timeline = records[-STRETCH:], timeline[-STRETCH:]
         score, rpm = float(np.nanmax(timeline)), self._rpm(records[np.isfinite(timeline)][-BRIEF:])
-        if not (over := timeline > threshold).any():
+        if not (over := timeline > (threshold := self.calibration.threshold)).any():
             return Event(now, "healthy", score, rpm)
+        early = self.calibration.limits and np.sum(states == State.JUDGED) < STRETCH
+        if early and score < GROSS * threshold:  # the take-off could carry so short a median
+            return None
         return Event(now, "anomalous", score, rpm, *self._diagnose(records, over)[1])
 
     def _judge(self, records: Records, end: float) -> Finding:
