@@ -28,7 +28,7 @@ _OF_PROPELLERS = (True, True, True, True, False, False)  # the others are of a b
 _EXAMPLES = 256
 # Propellers put at least this much of the power in the blade-pass lines, and in the first alone.
 _PROPELLER_SHARE, _FUNDAMENTAL_SHARE = 0.08, 0.005
-_OTHER_SOUND_DB = 7.5  # the low orders' share of the power may fall this far
+_OTHER_SOUND_DB = 9  # the low orders' share of the power may fall this far
 _STRANGER_DB = 16  # a line this much higher than the drone's would be is a siren's or another's
 _SPREAD = 0.2  # in a turn, the loudest rotor may lie this far from the cluster of the others
 _MAINS_HZ = (50, 60)

@@ -94,7 +94,7 @@ class SpeedPattern(nn.Module):
     _REACH, _SHIFT = 0.2, 0.06
     _SLACK, _SLACK_DB = 0.008, 3  # by which a healthy line may move, and grow
     _PEAK_DB = 1.5
-    _LINE_DB, _TONES_DB, _RANGE_DB, _FULL_DB = 5.0, 3.0, 32.0, 10.0
+    _LINE_DB, _TONES_DB, _RANGE_DB, _FULL_DB = 5.0, 5.0, 32.0, 10.0
 
     def __init__(self, orders: OrderSpectra) -> None:
         super().__init__()

@@ -38,7 +38,7 @@ class Gate:
     faint: float = 0.75  # of the clarity that is needed
     clear: float = 2.0
     burst_db: float = 8
-    speed_step: float = 0.1  # rotors keep their speed from one window to the next; noise does not
+    speed_step: float = 0.16  # the rotors of one drone lie this close; the peaks of noise do not
     likeness: float = 0.35
     mains_share: float = 0.85
     idle_db: float = 12
