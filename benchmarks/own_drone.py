@@ -266,6 +266,7 @@ def table_row(label: str, trials: Sequence[Trial]) -> str:
         f"{tally[f'{kind} anomalous']} of {tally[kind]}" if tally[kind] else ""
         for kind in ("N", "faulty")
     ]
+    cells.append(str(tally["faulty healthy"]) if tally["faulty"] else "")
     cells.append(f"{tally['unusable']} of {len(trials)}")
     cells.append(
         f"{tally['right']}, {tally['misnamed']}" if tally["right"] + tally["misnamed"] else ""
@@ -283,8 +284,8 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
     benchmark = Benchmark(arguments.recordings, arguments.detector, arguments.seed)
-    print("| enrolled, then | healthy flagged | faults found | unusable | cause right, wrong |")
-    print("|---|---|---|---|---|")
+    print("| change | healthy flagged | faults found | missed | unusable | cause right, wrong |")
+    print("|---|---|---|---|---|---|")
     for part in arguments.only:
         benchmark.rng = np.random.default_rng([arguments.seed, *part.encode()])
         for label, trials in getattr(benchmark, part)() or ():
