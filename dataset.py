@@ -1,5 +1,6 @@
 """The challenge's file names and folders, turned into clips."""
 
+import functools
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ class ClipName:
         return self.split == split and not (split == "train" and self.faulty)
 
 
+@functools.lru_cache(2**15)  # a run asks of each name several times
 def parse_name(name: str) -> ClipName | None:
     """The fields of a clip's name (no folder or extension), or None if it is off the scheme."""
     match = _SCHEME.fullmatch(name_key(name))

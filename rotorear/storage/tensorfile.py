@@ -1,6 +1,7 @@
 """Files of tensors and plain values. Opening one never runs code from it."""
 
 import io
+import pickle
 import warnings
 import zipfile
 from pathlib import Path
@@ -18,12 +19,11 @@ def save_tensors(path: Path, content: dict[str, Any]) -> None:
 
 def round_trip(content: dict[str, Any]) -> dict[str, Any]:
     """The content as a file would give it back. What no file can give back raises ValueError."""
-    if unsafe := torch.serialization.get_unsafe_globals_in_checkpoint(
-        buffer := _serialised(content)
-    ):
-        raise ValueError(f"it holds {', '.join(sorted(unsafe))}")
-    buffer.seek(0)
-    return dict(torch.load(buffer, map_location="cpu", weights_only=True))
+    try:
+        return dict(torch.load(_serialised(content), map_location="cpu", weights_only=True))
+    except pickle.UnpicklingError as error:
+        unsafe = torch.serialization.get_unsafe_globals_in_checkpoint(_serialised(content))
+        raise ValueError(f"it holds {', '.join(sorted(unsafe))}") from error
 
 
 def _serialised(content: dict[str, Any]) -> io.BytesIO:

@@ -27,7 +27,7 @@ class Icsv31(Layout):
         """It is in the names, or else in the test labels, so the audio need not be at hand."""
         folder, chosen = self.place(split), self.settings.test_labels
         clips = [
-            LabelledClip(name, folder / name, fields.drone, fields.direction, fields.faulty)
+            LabelledClip(name, folder, fields.drone, fields.direction, fields.faulty)
             for name, fields in zip(names, parse_names(list(names), split, source), strict=True)
         ]
         unlabelled = any(clip.faulty is None for clip in clips)
