@@ -1,6 +1,7 @@
 """Decoding clips once, to find the bad ones and to turn the rest into rows."""
 
 import logging
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -49,7 +50,8 @@ def read_clips(
     front_end: FrontEnd | None = None,
 ) -> Clips:
     """A window lasts `seconds`. If `lenient`, very short and silent clips are taken too."""
-    window, threads = round(seconds * rate), max(threads, 1)
+    # Decoding passes the GIL back and forth, which costs more than it gains without a spare core.
+    window, threads = round(seconds * rate), max(1, min(threads, (os.cpu_count() or 1) - 1))
     skipped: list[UnusableAudioError] = []
 
     def decode(task: Sequence[Clip]) -> list[_Fresh | UnusableAudioError]:
