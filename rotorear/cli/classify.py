@@ -36,9 +36,10 @@ def _train(parser: ArgumentParser) -> None:
 
     def action(arguments: Namespace) -> None:
         settings = settings_from(arguments)
-        import_extra("xgboost", "classify")
         from rotorear.classify import data, jobs
+        from rotorear.classify.trees import import_xgboost
 
+        import_xgboost()
         labelled = data.read_labelled(arguments.data, arguments.split, None, arguments.label_column)
         labels = list(labelled.labels.values())
         classes = data.choose_classes(labels, arguments.positive, arguments.background)
@@ -95,10 +96,11 @@ def _cross_validate(parser: ArgumentParser) -> None:
 
     def action(arguments: Namespace) -> None:
         settings = settings_from(arguments)
-        import_extra("xgboost", "classify")
         from rotorear.classify import data, jobs
         from rotorear.classify.model import check_threshold
+        from rotorear.classify.trees import import_xgboost
 
+        import_xgboost()
         column = arguments.fold_column or arguments.group_column
         labelled = data.read_labelled(
             arguments.data, arguments.split, column, arguments.label_column
