@@ -1,3 +1,4 @@
+import contextlib
 import logging
 import os
 import shutil
@@ -12,6 +13,8 @@ from sounds import write_challenge, write_classes
 
 from rotorear.classify import fitting
 from rotorear.cli import main
+from rotorear.training import loop
+from rotorear.training.step import AdamStep
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -169,3 +172,24 @@ def plain_log(caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("rotorear"), "handlers", [])
     monkeypatch.setattr(logging.getLogger("rotorear"), "propagate", True)
     return caplog
+
+
+@pytest.fixture
+def interrupted_after(monkeypatch):
+    """Inside it, Ctrl-C comes after so many training steps, and every epoch is checkpointed."""
+
+    @contextlib.contextmanager
+    def enter(steps):
+        real, allowed = AdamStep.__call__, iter(range(steps))
+
+        def step(*arguments):
+            if next(allowed, None) is None:
+                raise KeyboardInterrupt
+            real(*arguments)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(loop, "_SECONDS_WORTH_SAVING", 0)
+            patch.setattr(AdamStep, "__call__", step)
+            yield
+
+    return enter

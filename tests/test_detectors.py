@@ -20,7 +20,6 @@ from rotorear.errors import RotorearError
 from rotorear.lines import FINE, LineSpectra
 from rotorear.metrics import roc_auc
 from rotorear.training import loop, paths
-from rotorear.training.step import AdamStep
 
 CPU = torch.device("cpu")
 LINE_DETECTORS = ["spectral", "embedding", "rotor", "ensemble"]
@@ -157,20 +156,11 @@ def test_detectors_keep_their_own_folders_and_models(cli, model):
     assert "trained with detector wavenet" in wrong
 
 
-def test_an_interrupted_ensemble_resumes_to_the_same_scores(cli, data, monkeypatch):
+def test_an_interrupted_ensemble_resumes_to_the_same_scores(cli, data, interrupted_after):
     flags = ("run", "--detector", "ensemble", "--epochs", 3, "--batch-size", 8, "--device", "cpu")
     flags += ("--param", "steps=2", "--param", "rotor_steps=2")
     cli.ok(*flags, "--model-dir", "straight", "--result-dir", "straight")
-    real, steps = AdamStep.__call__, iter(range(27))  # into the second rotor network's second epoch
-
-    def interrupt(step, *batch):
-        if next(steps, None) is None:
-            raise KeyboardInterrupt
-        real(step, *batch)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(loop, "_SECONDS_WORTH_SAVING", 0)
-        patch.setattr(AdamStep, "__call__", interrupt)
+    with interrupted_after(27):  # into the second rotor network's second epoch
         assert cli(*flags).code == 130
     assert "Resuming after epoch 1" in cli.ok(*flags, "--resume").err
     assert scores_in("results/ensemble/test_score.csv") == scores_in("straight/test_score.csv")

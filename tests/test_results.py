@@ -17,8 +17,6 @@ from sounds import hum, scores_in, write
 from rotorear.challenge import pipeline
 from rotorear.challenge.scorefiles import write_scores
 from rotorear.cli import main
-from rotorear.training import loop
-from rotorear.training.step import AdamStep
 
 RESULTS = Path("results/baseline")
 
@@ -150,17 +148,8 @@ def test_two_runs_at_once_lose_no_model(cli, data):
     assert not list(Path().rglob(".*"))
 
 
-def test_an_interrupted_run_can_be_resumed_after_another_has_trained(cli, data, monkeypatch):
-    real = AdamStep.__call__
-
-    def interrupt_in_the_second_epoch(step, *arguments):
-        if step.taken == 4:
-            raise KeyboardInterrupt
-        real(step, *arguments)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(loop, "_SECONDS_WORTH_SAVING", 0)
-        patch.setattr(AdamStep, "__call__", interrupt_in_the_second_epoch)
+def test_an_interrupted_run_can_be_resumed_after_another_has_trained(cli, data, interrupted_after):
+    with interrupted_after(4):  # into the second epoch
         assert cli("train", *TINY).code == 130
     assert "interrupted run is kept" in cli.ok("train", *TINY, "--seed", 1).err
     assert "is kept as model/baseline/checkpoints" not in cli.ok("train", *TINY, "--seed", 2).err

@@ -21,18 +21,9 @@ def test_batches_come_in_a_data_loaders_order():
     assert [loop._shuffle(23).tolist() for _ in range(3)] == expected
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(cli, data, monkeypatch):
+def test_an_interrupted_run_resumes_to_the_same_weights(cli, data, interrupted_after):
     cli.ok("train", *TINY, "--epochs", 4, "--model-dir", "straight")
-    real = AdamStep.__call__
-
-    def interrupt_in_the_second_epoch(step, *batch):
-        if step.taken == 4:
-            raise KeyboardInterrupt
-        real(step, *batch)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(loop, "_SECONDS_WORTH_SAVING", 0)
-        patch.setattr(AdamStep, "__call__", interrupt_in_the_second_epoch)
+    with interrupted_after(4):  # into the second epoch
         assert cli("train", *TINY, "--epochs", 4).code == 130
     assert not Path("model/baseline/baseline.pth").exists()
     assert "Resuming after epoch 1" in cli.ok("train", *TINY, "--epochs", 4, "--resume").err

@@ -158,7 +158,7 @@ class Job:
             "files_sha256": self.files[split],
             "folder": str(self.layout.place(split).absolute()),
             "labels": truth.table and str(truth.table.absolute()),
-            "labels_sha256": None if truth.missing else record.labels_digest(truth.clips),
+            "labels_sha256": record.labels_digest(truth),
             "skipped": len(clips.skipped),
             "skipped_clips": [c.name for c in self.layout.clips(split) if c.name not in scores],
             "trained_on": len(find_leaks(self.detector.trained_on, clips)),

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rotorear.challenge.layouts import LabelledClip
+from rotorear.challenge.layouts.base import Truth
 from rotorear.challenge.metric import WEIGHTS
 from rotorear.challenge.scorefiles import score_file
 from rotorear.clips import FrontEnd, read_clips
@@ -37,8 +38,10 @@ def ranking_digest(scores: Mapping[str, float]) -> str:
     return digest([name for _, name in sorted((x, name_key(n)) for n, x in scores.items())])
 
 
-def labels_digest(clips: Iterable[LabelledClip]) -> str:
-    return digest(sorted(name_key(clip.name) for clip in clips if clip.faulty))
+def labels_digest(truth: Truth) -> str | None:
+    """None if the clips have no labels."""
+    faulty = sorted(name_key(clip.name) for clip in truth.clips if clip.faulty)
+    return None if truth.missing else digest(faulty)
 
 
 def files_digest(clips: Iterable[LabelledClip]) -> str:

@@ -156,7 +156,7 @@ def add_split(result: Result, name: str, layout: Layout, source: record.Source) 
         result.notes.append(f"{path} was not checked for missing clips: give --{name}-dir.")
     if not truth.missing and source.get("labels_sha256") not in (
         None,
-        record.labels_digest(truth.clips),
+        record.labels_digest(truth),
     ):
         if not at_hand:
             raise RotorearError(

@@ -118,7 +118,7 @@ def _is_done(job: Job) -> bool:
         now = {
             "csv_sha256": path.exists() and file_digest(path),
             "clips_sha256": job.clips[split].digest,
-            "labels_sha256": None if truth.missing else record.labels_digest(truth.clips),
+            "labels_sha256": record.labels_digest(truth),
         }
         if not now.items() <= source.items():
             return False

@@ -26,7 +26,7 @@ _HIGHEST_HZ = 7500  # short of aliasing, however a rotor wanders
 _PITCH = np.array([-1, -1, 1, 1])
 _ROLL = np.array([1, -1, -1, 1])
 _YAW = np.array([1, -1, 1, -1])
-_MANOEUVRES = {
+MANOEUVRES = {
     "Front": 0.045 * _PITCH,
     "Back": -0.045 * _PITCH,
     "Right": 0.04 * _ROLL,
@@ -106,7 +106,7 @@ def record_flight(
 ) -> list[Signal]:
     """One flight from both microphones. `fault` is N, or MF or PC with the rotor's number."""
     difficulty = frame.difficulty
-    shaft_hz = frame.shaft_hz * (1 + _MANOEUVRES[direction] + rng.normal(0, 0.002, 4))
+    shaft_hz = frame.shaft_hz * (1 + MANOEUVRES[direction] + rng.normal(0, 0.002, 4))
     unsteadiness = np.full(4, 0.003)
     levels_db = frame.levels_db.copy()
     flow_db = 0.0

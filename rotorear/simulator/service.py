@@ -7,10 +7,9 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from rotorear.simulator.ambience import SITES, record_ambience
-from rotorear.simulator.drone import build_airframe, record_flight
+from rotorear.simulator.drone import MANOEUVRES, build_airframe, record_flight
 from rotorear.simulator.signals import RATE, Signal, unit
 
-_WAYS = ("Front", "Back", "Right", "Left", "Clockwise", "CounterClockwise")
 _LEG = 5 * RATE
 _WEAR_DB = (
     0,
@@ -38,7 +37,7 @@ def service_history(today: datetime) -> Iterator[tuple[str, Signal]]:
         levels_db = frame.levels_db.copy()
         levels_db[:, 0, 0::2] += wear_db
         worn = replace(frame, levels_db=levels_db, shaft_hz=frame.shaft_hz * rng.normal(1, 0.015))
-        legs = zip(rng.permutation(_WAYS), faults.split(), strict=True)
+        legs = zip(rng.permutation(list(MANOEUVRES)), faults.split(), strict=True)
         sound = np.concatenate(
             [record_flight(worn, way, fault, _LEG, rng)[0] for way, fault in legs]
         )
