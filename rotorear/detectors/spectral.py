@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -111,7 +112,10 @@ def _towards(changes: Tensor, whitening: Tensor) -> Tensor:
     together = smoother(changes.shape[-1], _LINE_WIDTH).to(changes.device)
     together = together / together.diagonal()
     alternative = changes.mT @ changes / changes.shape[1] * together
-    strengths, directions = torch.linalg.eigh(whitening.mT @ alternative @ whitening)
+    whitened = whitening.mT @ alternative @ whitening
+    # Its threads meet at every column, which takes a minute if they come to share a core.
+    with threadpool_limits(1, "openmp"):
+        strengths, directions = torch.linalg.eigh(whitened)
     strengths = strengths.clamp(min=0)
     weighted: Tensor = whitening @ directions * (strengths / (1 + strengths)).sqrt()[:, None]
     return weighted
