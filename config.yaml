@@ -28,7 +28,7 @@ gpu: 0  # which GPU
 precision: auto  # of training: auto, fp32 or bf16; auto is bf16 on a GPU that has it, else fp32
 compile: false  # torch.compile the training step; it is slow to start, so only long runs can gain
 eager: false  # train in plain PyTorch, without the GPU's kernels and its CUDA graph
-n_workers: 4  # threads that decode audio, at most one fewer than the cores
+n_workers: 4  # threads or processes that decode audio, at most one fewer than the cores
 tensorboard:  # a folder to log the training losses in; needs the tensorboard extra
 energy: false  # report the energy used and its CO2; needs the energy extra
 

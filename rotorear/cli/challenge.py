@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from rotorear.cli.flags import add_settings, settings_from
+from rotorear.cli.starting import head_start
 
 DATA_KEYS = ("eval_dir", "test_dir", "test_labels", "layout", "data_dir", "manifest")
 
@@ -12,10 +13,11 @@ DATA_KEYS = ("eval_dir", "test_dir", "test_labels", "layout", "data_dir", "manif
 def _pipeline(parser: ArgumentParser, *, train: bool, splits: list[str]) -> None:
     def action(arguments: Namespace) -> None:
         settings = settings_from(arguments)
+        workspace = head_start(settings, ["train"] * train + splits)
         from rotorear.challenge import pipeline
         from rotorear.cli.printing import print_result
 
-        result = pipeline.run(settings, train=train, splits=splits)
+        result = pipeline.run(settings, train=train, splits=splits, workspace=workspace)
         if splits:
             print_result(result, final="test" in splits)
         elif result.notes:

@@ -1,5 +1,6 @@
 """Clips as rows, one for each window: what every detector is fitted on and scores."""
 
+from rotorear.clips.ahead import ReadAhead
 from rotorear.clips.reading import handle_unusable, read_clips, through
 from rotorear.clips.rows import Clip, Clips, Condition, FrontEnd, Rows, fingerprint
 
@@ -8,6 +9,7 @@ __all__ = [
     "Clips",
     "Condition",
     "FrontEnd",
+    "ReadAhead",
     "Rows",
     "fingerprint",
     "handle_unusable",

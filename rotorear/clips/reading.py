@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from rotorear.audio import Samples, read_windows, rebatch
+from rotorear.audio import Samples, Source, read_windows, rebatch
 from rotorear.clips.rows import Clip, Clips, FrontEnd, Rows, fingerprint
 from rotorear.config import WINDOW_SECONDS
 from rotorear.errors import RotorearError, UnusableAudioError, listing
@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 
 # Short clips stay in memory, up to a total that holds the whole challenge as audio, and several
 # times that as features. The rest are read again.
-_KEPT_WINDOWS_PER_CLIP = 8
-_KEPT_BYTES = 2**30
+KEPT_WINDOWS_PER_CLIP = 8
+KEPT_BYTES = 2**30
 _CLIPS_AT_ONCE = 256
 _WINDOWS_AT_ONCE = 32  # in the front end: a CPU is quickest within its caches
 
@@ -39,6 +39,11 @@ def handle_unusable(errors: Sequence[UnusableAudioError], total: int, skip: bool
         log.warning("%s and are left out:%s", summary, listing(errors, None))
 
 
+def spare_cores(wanted: int) -> int:
+    """How many may decode at once. Without a core to spare, more of them only get in the way."""
+    return max(1, min(wanted, (os.cpu_count() or 1) - 1))
+
+
 def read_clips(
     clips: Sequence[Clip],
     rate: int,
@@ -48,15 +53,19 @@ def read_clips(
     seconds: float = WINDOW_SECONDS,
     lenient: bool = False,
     front_end: FrontEnd | None = None,
+    decoded: dict[Source, Samples] | None = None,
 ) -> Clips:
-    """A window lasts `seconds`. If `lenient`, very short and silent clips are taken too."""
-    # Decoding passes the GIL back and forth, which costs more than it gains without a spare core.
-    window, threads = round(seconds * rate), max(1, min(threads, (os.cpu_count() or 1) - 1))
+    """A window lasts `seconds`. If `lenient`, very short and silent clips are taken too.
+
+    Clips whose windows are in `decoded` are taken out of it, instead of being read.
+    """
+    window, threads = round(seconds * rate), spare_cores(threads)
     skipped: list[UnusableAudioError] = []
 
     def decode(task: Sequence[Clip]) -> list[_Fresh | UnusableAudioError]:
         read = partial(read_windows, rate=rate, window=window, lenient=lenient)
-        return [_decode(clip, partial(read, clip.source)) for clip in task]
+        ready = decoded or {}
+        return [_decode(c, partial(read, c.source), ready.pop(c.source, None)) for c in task]
 
     def groups() -> Iterator[list[_Fresh]]:
         """The threads rest while a group is used, and leave the cores to that."""
@@ -78,27 +87,29 @@ def read_clips(
 def through(clips: Clips, front_end: FrontEnd) -> Clips:
     """Clips that were read as audio, as a front end's rows."""
     fresh = [
-        (own, own.blocks() if own.windows <= _KEPT_WINDOWS_PER_CLIP else ()) for own in clips.rows
+        (own, own.blocks() if own.windows <= KEPT_WINDOWS_PER_CLIP else ()) for own in clips.rows
     ]
     rows = _keep(_split(fresh, _CLIPS_AT_ONCE), front_end)
     return replace(clips, rows=rows, front_end_key=front_end.key)
 
 
-def _decode(clip: Clip, read: Callable[[], Iterable[Samples]]) -> _Fresh | UnusableAudioError:
+def _decode(
+    clip: Clip, read: Callable[[], Iterable[Samples]], ready: Samples | None
+) -> _Fresh | UnusableAudioError:
     windows, kept = 0, []
 
     def note(block: Samples) -> Samples:
         nonlocal windows
         windows += len(block)
-        if windows <= _KEPT_WINDOWS_PER_CLIP:
+        if windows <= KEPT_WINDOWS_PER_CLIP:
             kept.append(block)
         return block
 
     try:
-        sound = fingerprint(map(note, read()))
+        sound = fingerprint(map(note, read() if ready is None else [ready]))
     except UnusableAudioError as error:
         return error
-    return Rows(clip, sound, windows, read), kept if windows <= _KEPT_WINDOWS_PER_CLIP else ()
+    return Rows(clip, sound, windows, read), kept if windows <= KEPT_WINDOWS_PER_CLIP else ()
 
 
 def _keep(groups: Iterable[Sequence[_Fresh]], front_end: FrontEnd | None) -> list[Rows]:
@@ -107,7 +118,7 @@ def _keep(groups: Iterable[Sequence[_Fresh]], front_end: FrontEnd | None) -> lis
     def rows_of(read: Callable[[], Iterable[Samples]]) -> Iterable[Samples]:
         return map(front_end.apply, rebatch(read(), _WINDOWS_AT_ONCE)) if front_end else read()
 
-    result, room = [], _KEPT_BYTES
+    result, room = [], KEPT_BYTES
     for group in groups:
         audio = [block for _, blocks in group for block in blocks] if room > 0 else []
         kept, start = np.concatenate([*rows_of(audio.copy)]) if audio else np.empty(0, "f4"), 0
