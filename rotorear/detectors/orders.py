@@ -19,7 +19,9 @@ from rotorear.lines.orders import (
     to_db,
     to_power,
 )
-from rotorear.lines.symptoms import Hump, Imbalance, SpeedPattern
+from rotorear.lines.patterns import SpeedPattern
+from rotorear.lines.rotors import RotorFinder, Rotors
+from rotorear.lines.symptoms import Hump, Imbalance, ShaftLines
 from rotorear.lines.tachometer import SHAFT_HZ, Tachometer
 from rotorear.training import Checkpoints
 
@@ -41,14 +43,12 @@ class OrderDetectorConfig(OrderConfig, DetectorConfig):
     clarity_db: float = 8.5  # noise alone stays below it
     # The smallest effects that count as a fault.
     imbalance_db: float = 4.5
-    shaft_lines_db: float = 3.5
+    shaft_lines_db: float = 2.0
     off_speed_percent: float = 1.0
     hiss_db: float = 10.0
     resonance_db: float = 4.0
     rattle_db: float = 0.35
-    # Where rotors wander, their single lines must stray this many times as far as when healthy.
-    shaft_lines_scatters: float = 8.0
-    off_speed_scatters: float = 5.0  # and more, where even healthy patterns seldom fit
+    off_speed_scatters: float = 2.2  # times the distance between healthy patterns, if that is more
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -80,9 +80,11 @@ class OrderDetector(Detector):
 
     def __init__(self, settings: OrderDetectorConfig, device: torch.device) -> None:
         super().__init__(settings, device)
-        self.orders = orders = OrderSpectra(settings.sr, settings)
+        self.orders = orders = OrderSpectra(settings.sr, settings.window, settings)
         self.tachometer = Tachometer(orders)
-        self.imbalance, self.pattern = Imbalance(orders), SpeedPattern(orders)
+        self.finder = RotorFinder(orders)
+        self.pattern = SpeedPattern(self.finder)
+        self.imbalance, self.shaft_lines = Imbalance(orders), ShaftLines(orders)
         self.hiss, self.resonance = Hump(orders, 0.7), Hump(orders, 0)
         for name in ("speed", "propellers", "share", "overtone", "envelope", "crest", "limits"):
             self.register_buffer(name, torch.zeros(()))
@@ -104,23 +106,20 @@ class OrderDetector(Detector):
         spectra = self.orders.unpack(rows[some].to(self.device))
         fine, steady = spectra.fine, spectra.steady
         cluster = self._learn_rotors(steady)
-        speeds = self.tachometer.mean_speed(fine, cluster)
-        self.speed, shaft = speeds.median(), speeds.round().long()
+        self.finder.learn(spectra.sharp, cluster)
+        rotors = self.finder(spectra.sharp, cluster)
+        # Rotors that wander within a window hold no pattern, so a near one is mere chance.
+        scatter = self.pattern.learn(rotors) * max(1, float(self.finder.smear(rotors).median()))
+        speeds = self.pattern(rotors).speed
+        self.speed = speeds.median()
         self.envelope, self.crest = self._envelope(steady).mean(0), spectra.crest.median()
         self.hiss.learn(steady)
         self.resonance.learn(steady)
-        self.imbalance.learn(spectra, shaft)
-        new_lines = float(self.imbalance(spectra, shaft)[1].median())
-        self.pattern.learn(Spectrum(fine.level[::2], fine.floor[::2]), cluster[::2], speeds[::2])
-        scatter = float(self.pattern(fine, cluster)[0][len(cluster) > 1 :: 2].median())
-        self.pattern.learn(fine, cluster, speeds)
+        self.imbalance.learn(spectra, _between(cluster, speeds))
+        self.shaft_lines.learn(fine, rotors)
         sizes = [
-            config.imbalance_db,
-            max(config.shaft_lines_db, config.shaft_lines_scatters * new_lines),
-            max(
-                config.off_speed_percent,
-                config.off_speed_scatters * scatter * max(1, 2.5 * scatter),
-            ),
+            *(config.imbalance_db, config.shaft_lines_db),
+            max(config.off_speed_percent, config.off_speed_scatters * scatter),
             *(config.hiss_db, config.resonance_db, config.rattle_db),
         ]
         applies = [own == bool(self.propellers) for own in _OF_PROPELLERS]
@@ -164,22 +163,21 @@ class OrderDetector(Detector):
         )
         clear = tachometer.clarity(steady, anywhere) >= 1.5 * self.settings.clarity_db
         foreign = clear & (faster | (clarity < 1))
-        picked = tachometer.mean_speed(fine, torch.where(foreign, anywhere, cluster))
-        off_speed, matched = self.pattern(fine, cluster)
+        rotors = self.finder(spectra.sharp, torch.where(foreign, anywhere, cluster))
+        match, picked = self.pattern(rotors), self._mean_speed(rotors)
         # Noise hides the far rotors, but a healthy pattern says where they are.
-        speed = torch.where(
-            ~foreign & (off_speed < 2 * self.limits[SYMPTOMS.index("off_speed")]), matched, picked
-        )
-        imbalance, shaft_lines = self.imbalance(spectra, picked.round().long())
+        fits = ~foreign & match.fits
+        speed = torch.where(fits, match.speed, picked)
         hum, envelope = to_power(fine.level) @ self._mains, self._envelope(steady)
         return {
-            "imbalance": imbalance,
-            "shaft_lines": shaft_lines,
-            "off_speed": off_speed,
+            "imbalance": self.imbalance(spectra, _between(cluster, match.speed)),
+            "shaft_lines": self.shaft_lines(fine, rotors),
+            "off_speed": match.off_speed,
             "hiss": self.hiss(steady),
             "resonance": self.resonance(steady),
             "rattle": spectra.crest - self.crest,
             "rpm": 60 * self.orders.hertz_at(speed),
+            "loudest_rpm": 60 * self.orders.hertz_at(rotors.loudest),
             "foreign": foreign.float(),
             "clarity": clarity * ~foreign,
             "likeness": 2
@@ -200,6 +198,10 @@ class OrderDetector(Detector):
 
     def probe_response(self, audio: Tensor) -> Tensor:
         return self.front_end(audio)  # a pick among near ties may differ between devices
+
+    def _mean_speed(self, rotors: Rotors) -> Tensor:
+        means, chances = self.finder.means(rotors)
+        return rotors.loudest + means.gather(1, chances.argmax(1, True))[:, 0]
 
     def _track(self, steady: Spectrum) -> Tensor:
         reach = self.orders.span(self.settings.speed_range)
@@ -241,3 +243,8 @@ class OrderDetector(Detector):
         lines = (total - 2 * to_power(steady.floor) * self.orders.hertz).clamp(min=0.0)
         own = self.orders.around(lines, cluster, orders, self.orders.span(_SPREAD))
         return own.sum(2) / total.sum(1, True)
+
+
+def _between(cluster: Tensor, speed: Tensor) -> Tensor:
+    """Noise can mislead the mean speed, and a near rotor draws the cluster to itself."""
+    return ((cluster + speed) / 2).round().long()

@@ -10,9 +10,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rotorear.features.filterbank import DB_PER_LOG, Filterbank, power_of
+from rotorear.lines.spectra import triangles
 
 POOL = 4  # bands that are merged where only the broad shape matters
 _TINY = 1e-12
+_BASS_RATE = 2000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +25,7 @@ class OrderConfig:
     highest_hz: float = 7430.0  # at 16 kHz and above; at lower rates, in proportion
     fine_seconds: float = 1.024
     steady_seconds: float = 0.256
+    bass_hz: float = 110.0  # below it, only a frame as long as the window tells the rotors apart
     floor_width: float = 0.4  # in natural log of frequency: anything narrower is a line
 
 
@@ -39,6 +42,7 @@ class Spectrum(NamedTuple):
 
 class Spectra(NamedTuple):
     fine: Spectrum  # of long frames, which tell the rotors apart
+    sharp: Spectrum  # the same, but with the bass from one frame
     steady: Spectrum  # the mean log of short frames, which favours lines over passing noise
     crest: Tensor  # (n,) dB: the treble's mean power over its geometric mean, in 10 ms blocks
     loudness: Tensor  # (n,) dB of full scale
@@ -67,10 +71,12 @@ class OrderSpectra(nn.Module):
     hertz: Tensor
     _fine_bands: Filterbank
     _steady_bands: Filterbank
+    _bass_bands: Filterbank
+    _bass_window: Tensor
     _fine_window: Tensor
     _steady_window: Tensor
 
-    def __init__(self, rate: int, config: OrderConfig) -> None:
+    def __init__(self, rate: int, samples: int, config: OrderConfig) -> None:
         super().__init__()
         self.config, self._block = config, rate // 100
         highest = config.highest_hz * min(1, rate / 16000)
@@ -79,12 +85,21 @@ class OrderSpectra(nn.Module):
         self.register_buffer("hertz", hertz, persistent=False)
         for name, seconds in (("fine", config.fine_seconds), ("steady", config.steady_seconds)):
             size = 2 * round(seconds * rate / 2)
-            width = (config.order_step * hertz).clamp(min=rate / size)
-            bands = torch.fft.rfftfreq(size, 1 / rate)[:, None] - hertz
-            bands.abs_().div_(-width).add_(1).clamp_(min=0)
-            self.add_module(f"_{name}_bands", Filterbank(bands.div_(bands.sum(0))))
-            window = torch.hann_window(size) / math.sqrt(size)
-            self.register_buffer(f"_{name}_window", window, persistent=False)
+            self._add_view(name, hertz, rate, size, size)
+        self._decimation, self._seconds = max(1, rate // _BASS_RATE), samples / rate
+        size, self._bass = (
+            samples // self._decimation,
+            self.offset(config.bass_hz / config.lowest_hz),
+        )
+        self._padded = 1 << size.bit_length()
+        self._add_view("bass", hertz[: self._bass], rate / self._decimation, size, self._padded)
+
+    def _add_view(self, name: str, hertz: Tensor, rate: float, size: int, padded: int) -> None:
+        widths = (self.config.order_step * hertz).clamp(min=rate / padded)
+        bins = torch.fft.rfftfreq(padded, 1 / rate)
+        self.add_module(f"_{name}_bands", triangles(bins, hertz, widths))
+        window = torch.hann_window(size) / math.sqrt(size)
+        self.register_buffer(f"_{name}_window", window, persistent=False)
 
     def forward(self, audio: Tensor) -> Tensor:
         audio = audio - audio.mean(1, keepdim=True)
@@ -92,17 +107,27 @@ class OrderSpectra(nn.Module):
         audio = audio * power.rsqrt()
         fine = self._power(audio, self._fine_window, 3).sqrt().mean(1)
         steady = self._power(audio, self._steady_window, 2).log().mean(1).exp()
+        bass = F.avg_pool1d(audio[:, None], self._decimation)[:, 0] * self._bass_window
+        bass = F.pad(bass, (0, self._padded - bass.shape[1]))
+        bass = self._bass_bands(power_of(torch.fft.rfft(bass))) * self._decimation
         treble = audio[:, 1:] - audio[:, :-1]
         treble = treble[:, : treble.shape[1] // self._block * self._block]
         blocks = treble.square().unflatten(1, (-1, self._block)).mean(2)
         crest = to_db(blocks.mean(1, keepdim=True)) - to_db(blocks).mean(1, keepdim=True)
         views = to_db(self._fine_bands(fine).square()), to_db(self._steady_bands(steady))
-        return torch.cat([*views, crest, DB_PER_LOG * power.log()], dim=1)
+        return torch.cat([*views, to_db(bass), crest, DB_PER_LOG * power.log()], dim=1)
 
     def unpack(self, rows: Tensor) -> Spectra:
-        fine, steady, crest, loudness = rows.split([len(self.hertz)] * 2 + [1, 1], dim=1)
-        views = (Spectrum(level, self._floor(level)) for level in (fine, steady))
-        return Spectra(next(views), next(views), crest[:, 0], loudness[:, 0])
+        sizes = [len(self.hertz), len(self.hertz), self._bass, 1, 1]
+        *levels, bass, crest, loudness = rows.split(sizes, dim=1)
+        fine, steady = (Spectrum(level, self._floor(level)) for level in levels)
+        sharp = Spectrum(torch.cat([bass, fine.level[:, self._bass :]], dim=1), fine.floor)
+        return Spectra(fine, sharp, steady, crest[:, 0], loudness[:, 0])
+
+    def resolution(self, hertz: Tensor) -> Tensor:
+        """The bands that one frequency bin of the sharp spectrum spans."""
+        seconds = torch.where(hertz < self.config.bass_hz, self._seconds, self.config.fine_seconds)
+        return 1 / (seconds * hertz * self.config.order_step)
 
     def offset(self, ratio: float) -> int:
         """By how many bands a frequency lies above one that is `ratio` times lower."""

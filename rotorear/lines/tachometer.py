@@ -5,19 +5,15 @@ import math
 import torch
 from torch import Tensor, nn
 
-from rotorear.lines.orders import POOL, OrderSpectra, Spectrum, dilate, pooled, to_power
+from rotorear.lines.orders import POOL, OrderSpectra, Spectrum, pooled, to_power
 
 SHAFT_HZ = (27.0, 420.0)  # 1,600 to 25,000 RPM
 _CLUSTER = 0.056  # the rotors' speeds lie about this far from their mean
-_ROTORS, _HARMONICS = 4, 6
-_REACH = 0.2  # how far from the cluster's centre single rotors are sought
-_FLUTTER = 0.008  # half the width of a rotor's line
 _LINE_DB = 4  # noise alone seldom stands this far above the floor
-_SIDELOBE_DB = 28
 
 
 class Tachometer(nn.Module):
-    """Finds the cluster of the rotors' speeds with a comb, and then each rotor within it."""
+    """Finds the cluster of the rotors' speeds with a comb, and tells it from other sounds."""
 
     speeds: Tensor  # the combs' candidates
     _blade_comb: Tensor
@@ -74,41 +70,6 @@ class Tachometer(nn.Module):
         lowest = lines[:, :2].amax(1)
         pair = torch.stack([(first * second).sqrt(), 2 * second, 1.5 * lowest]).amin(0)
         return torch.maximum(pair, lines[:, 0] / 1.5).amax(1)
-
-    def mean_speed(self, fine: Spectrum, cluster: Tensor) -> Tensor:
-        """(n,): the mean over the rotors that are heard, however unequal their levels.
-
-        The most salient one is picked and its harmonics are struck out, and so on (Klapuri's way
-        with chords). A pick needs the strongest harmonic's support, or it may be a coincidence.
-        """
-        axis, reach = self.orders, self.orders.span(_REACH)
-        orders = [self.blades * h for h in range(1, _HARMONICS + 1)]
-        level = axis.around(fine.level, cluster, orders, reach)
-        lines = axis.around(fine.prominence, cluster, orders, reach) - _LINE_DB
-        lines = torch.minimum(lines, level - level.amax(2, True) + _SIDELOBE_DB).clamp(min=0.0)
-        order = level.new_tensor(orders)
-        resolution = 1 / (axis.config.fine_seconds * axis.hertz_at(cluster)[:, None] * order)
-        width = (resolution.square() + _FLUTTER**2).sqrt() / axis.config.order_step
-        weights = lines.amax(2, True) / (order.sqrt() * width)[..., None]
-        weights = weights / (weights.sum(1, True) + 1e-6)
-        strongest = weights.argmax(1, True).expand(-1, 1, 2 * reach + 1)
-        salience = (lines * weights).sum(1, True)
-        peaks = (salience >= dilate(salience, 1))[:, 0]
-        offsets = level.new_tensor([axis.offset(k) for k in orders])
-        places = torch.arange(-reach, reach + 1, device=level.device)
-        apart = (offsets[:, None] + places)[..., None] - offsets  # (order, place, struck order)
-        total = count = torch.zeros_like(level[:, 0, 0])
-        for number in range(_ROTORS):
-            support = lines.gather(1, strongest)[:, 0]
-            strength, pick = (torch.minimum((lines * weights).sum(1), support) * peaks).max(1)
-            if not number:  # where even the first is faint, the cluster is the better guess
-                trust = (strength / _LINE_DB - 1).clamp(0.0, 1.0)
-            place, heard = places[pick], (strength - 1).clamp(0.0, 1.0)
-            total, count = total + heard * place, count + heard
-            if number < _ROTORS - 1:
-                clear = (apart - place[:, None, None, None]).abs() - width[:, None, None]
-                lines = lines * (clear.amin(3) >= 0)
-        return cluster + trust * total / count.clamp(min=1.0)
 
     def _comb(self, weights: dict[int, float]) -> Tensor:
         """(pooled bands, speeds): the weighted sum of a cluster's width around these orders."""

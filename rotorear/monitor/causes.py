@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-_SUSPECT = 0.8  # of its limit: this much imbalance may be what has moved a rotor's speed
+_SUSPECT = 0.7  # of its limit: this much imbalance may be what has moved a rotor's speed
 
 
 class Diagnosis(NamedTuple):
@@ -28,7 +28,7 @@ _BY_SYMPTOM = {
     ),
     "off_speed": Diagnosis(
         "one rotor off speed",
-        "{:.1f}% of the blade-pass lines fit no enrolled pattern of speeds (limit {:.1f})",
+        "the rotors' speeds are {:.1f}% or more from any enrolled pattern (limit {:.1f})",
         "each motor for drag, its ESC and its propeller, and the payload's balance",
     ),
     "rattle": Diagnosis(

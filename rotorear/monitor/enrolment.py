@@ -47,7 +47,8 @@ MIN_SECONDS = 20
 _LOWEST_RATE = 8000
 _FOLDS = 5
 _DOMINANT_SHARE = 0.6
-_OWN_MANOEUVRE = 4  # times the limit
+_OWN_MANOEUVRE = 1.3  # times the limit
+_BASELINE_ERROR = 1 / 3  # of the limit, with one recording
 
 
 def enroll(
@@ -177,6 +178,8 @@ def _fit_orders(orders: OrderDetector, units: dict[str, Flight], draft: Calibrat
             seen = [float(lasting(own[name]).max()) for own in records.values()]
             if name == "off_speed":
                 seen = _scatter_of_patterns(seen, _OWN_MANOEUVRE * size)
+            if name == "imbalance":  # a few recordings may all be from a well-balanced day
+                size *= 1 + _BASELINE_ERROR / draft.recordings
             limits[name] = choose_limit(seen, rate, size)
     calibration = replace(draft, threshold=symptom_threshold(rate), limits=limits)
     held_out = {name: float(calibration.timeline(records[name]).max()) for name in units}
@@ -185,9 +188,9 @@ def _fit_orders(orders: OrderDetector, units: dict[str, Flight], draft: Calibrat
 
 def _scatter_of_patterns(distances: list[float], far: float) -> list[float]:
     """Patterns that are `far` from all others are manoeuvres of their own, not scatter. If most
-    are, so are the rest. What is left is doubled, since it grows steeply with a rotor's offset."""
+    are, so are the rest. What is left gets a margin for the flights to come."""
     scatter = np.median(distances) < far
-    return [2 * distance if scatter and distance < far else 0 for distance in distances]
+    return [1.15 * distance if scatter and distance < far else 0 for distance in distances]
 
 
 def _fit_named(

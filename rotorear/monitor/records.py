@@ -9,11 +9,12 @@ FIGURES = (
     "score",  # of a detector named at enrolment; the default is judged by its symptoms
     "imbalance",  # dB that the orders between the blade-pass harmonics have gained
     "shaft_lines",  # dB of one rotor's new lines at those orders
-    "off_speed",  # % of the blade-pass lines that lie where no healthy flight had them
+    "off_speed",  # % by which the rotors' speeds differ from the nearest healthy pattern
     "hiss",  # dB of a hump of noise an octave wide
     "resonance",  # dB of a narrow hump, for a bare motor
     "rattle",  # dB of crest factor gained, for a bare motor
-    "rpm",
+    "rpm",  # the rotors' mean
+    "loudest_rpm",
     "foreign",  # 1 if there are rotors, but none near the enrolled speed
     "clarity",  # of the rotors' lines; from 1 up they are heard
     "likeness",  # of the spectrum's broad shape to the enrolled one, from -1 to 1

@@ -21,7 +21,8 @@ from rotorear.monitor.finding import Event, Finding
 from rotorear.monitor.gate import UNHEARD, State, States
 from rotorear.monitor.listening import Listener
 from rotorear.monitor.records import RECORD, Mask, Records, runs_of
-from rotorear.monitor.threshold import BRIEF, GROSS, STRETCH, Scores, sustained
+from rotorear.monitor.speeds import steady_speeds
+from rotorear.monitor.threshold import BRIEF, GROSS, STRETCH, Scores
 
 if TYPE_CHECKING:
     from rotorear.monitor.monitor import Monitor
@@ -197,13 +198,12 @@ class Scan:
         return found
 
     def _rpm(self, records: Records) -> float | None:
-        return float(np.median(records["rpm"]).round()) if self.monitor.rpm else None
+        return float(np.median(steady_speeds(records)).round()) if self.monitor.rpm else None
 
     def _rpm_timeline(self, records: Records, heard: Mask) -> Scores:
-        """A median of three takes out a lone miss, and leaves steps and ramps as they are."""
         speeds = np.full(len(records), np.nan)
         for start, stop in runs_of(heard) if self.monitor.rpm else ():
-            speeds[start:stop] = sustained(records["rpm"][start:stop], BRIEF)
+            speeds[start:stop] = steady_speeds(records[start:stop])
         return speeds
 
     def _diagnose(self, records: Records, chosen: Mask) -> tuple[dict[str, float], Diagnosis]:

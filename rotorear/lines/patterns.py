@@ -1,0 +1,147 @@
+"""Each manoeuvre has its own pattern of the rotors' speeds, whatever their common speed."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from rotorear.lines.orders import dilate, to_db, to_power
+from rotorear.lines.rotors import RotorFinder, Rotors
+
+_JITTER, _JITTER_DB = 0.007, 6  # of a rotor's line, between two windows of one manoeuvre
+_SCATTER_DB = 1.5  # of a band of noise
+_CERTAIN, _CHANCE_TONE = 18.0, 4.0  # nats: the most for a line, and for one in a new background
+_RIVAL_DB = 5  # a rotor this near the loudest may be the loudest next time
+_TONES_DB = -12.0  # a background's tones stay this far under the loudest rotor
+_VOUCHES = 6  # a line that has gone vouches for a new one with this many times its own evidence
+_NEAREST, _ALIKE = 3, 12  # examples
+_FITS = 1.5  # percent
+_PRECISION = 0.006  # speeds this close are one reading
+
+
+class Match(NamedTuple):
+    off_speed: Tensor  # (n,) percent
+    speed: Tensor  # (n,) the rotors' mean, as a band
+    fits: Tensor  # (n,) whether that is a better guess than the window's own lines give
+
+
+class SpeedPattern(nn.Module):
+    """Lays a window's loudest rotor over that of each healthy example, and compares the others.
+
+    A line out of place costs its distance from the nearest that it could be, but no more than the
+    evidence that it is there, or gone. So one that noise hides costs nothing, and the examples
+    that fit say where it is.
+    """
+
+    # Of the examples, as in `Rotors`.
+    places: Tensor
+    levels: Tensor
+    evidence: Tensor
+    sound: Tensor
+    noise: Tensor
+    centres: Tensor  # (examples,): the rotors' mean place
+
+    def __init__(self, finder: RotorFinder) -> None:
+        super().__init__()
+        self.finder, self.step = finder, finder.orders.config.order_step
+        for name in ("places", "levels", "evidence", "sound", "noise", "centres"):
+            self.register_buffer(name, torch.zeros(1))
+
+    def learn(self, rotors: Rotors) -> float:
+        """Gives the usual `off_speed` of one of these windows among the others."""
+        rivals = (rotors.levels > -_RIVAL_DB) & (rotors.evidence > 0)
+        rivals[:, 0] = True
+        window, rival = rivals.nonzero().unbind(1)
+        shift, reach = rotors.places[window, rival][:, None], self.finder.reach
+        bands = (torch.arange(2 * reach + 1, device=shift.device) + shift).clamp(0, 2 * reach)
+        self.places = (rotors.places[window] - shift).clamp(-reach, reach)
+        self.levels, self.evidence = rotors.levels[window], rotors.evidence[window]
+        self.sound, self.noise = (x[window].gather(1, bands) for x in (rotors.sound, rotors.noise))
+        misfit, fault = self._compare(rotors)
+        self.centres = self._centres(rotors, misfit, window, shift)[window] - shift[:, 0]
+        itself = torch.arange(len(misfit), device=window.device)[:, None] == window
+        return float(self._percent(fault + 1e3 * itself).median())
+
+    def forward(self, rotors: Rotors) -> Match:
+        misfit, fault = self._compare(rotors)
+        chances = (-misfit).softmax(1)
+        likeness = self._likeness(self.centres)
+        votes = chances @ likeness
+        best = votes.argmax(1)
+        weights = chances * likeness.T[best] + 1e-20
+        centre = weights @ self.centres / weights.sum(1)
+        off_speed = self._percent(fault)
+        # The more of the rotors that noise hides, the less their lines say by themselves.
+        hiding = rotors.noise.mean(1) > self.finder.faintest - 3
+        return Match(off_speed, rotors.loudest + centre, off_speed < _FITS * (1 + hiding.float()))
+
+    def _percent(self, fault: Tensor) -> Tensor:
+        nearest = fault.topk(min(_NEAREST, fault.shape[1]), largest=False).values
+        return 100 * _JITTER * (2 * nearest.mean(1)).sqrt()
+
+    def _compare(self, rotors: Rotors) -> tuple[Tensor, Tensor]:
+        """(n, examples) nats: all that differs, and the part that no background can explain."""
+        own = Rotors(self.centres, self.places, self.levels, self.evidence, self.sound, self.noise)
+        distance, common = self._distances(rotors)
+        # These are (n, rotors, examples).
+        here, there = rotors.places + self.finder.reach, own.places.T + self.finder.reach
+        level, noise = (rotors.at(x)[..., None] for x in (rotors.sound, rotors.noise))
+        added = noise - own.noise.T[here]
+        new = _nats(level - _in_noise(_widened(own.sound).T[here], noise, added) - _SCATTER_DB)
+        new = torch.minimum(new, distance.amin(2)) * (rotors.evidence > 0)[..., None]
+        hiding = rotors.noise[:, there]
+        expected = _in_noise(own.at(own.sound).T, hiding, hiding - own.at(own.noise).T)
+        gone = _nats(expected - _widened(rotors.sound)[:, there])
+        gone = (torch.minimum(gone, distance.amin(1)) * (own.evidence.T > 0)).sum(1) + common
+        # A background that was not enrolled has tones of its own, but it takes no line away.
+        tones = (noise + 3 * added.clamp(min=0.0)).clamp(max=_TONES_DB)
+        sure = torch.minimum(new, _nats(level - tones - _SCATTER_DB)).sum(1)
+        misfit = gone + torch.where(added > 3, new.clamp(max=_CHANCE_TONE), new).sum(1)
+        return misfit, gone + torch.maximum(sure, torch.minimum(new.sum(1), _VOUCHES * gone))
+
+    def _distances(self, rotors: Rotors) -> tuple[Tensor, Tensor]:
+        """(n, its rotors, an example's rotors, examples) nats between two lines. The loudest rotor
+        strays too, so all that nearly meet set the common speed; and (n, examples) for that."""
+        places = (rotors.places.float()[:, :, None, None] - self.places.T) * (self.step / _JITTER)
+        levels = (rotors.levels[:, :, None, None] - self.levels.T) / _JITTER_DB
+        unheard = (rotors.evidence <= 0)[:, :, None, None] | (self.evidence.T <= 0)
+        rest = levels.square() / 2 + 1e3 * unheard
+        meet = ((places.square() / 2 + rest) / -3).clamp(min=-30.0).exp()
+        common = (meet * places).sum((1, 2), True) / meet.sum((1, 2), True)
+        return (places - common).square() / 2 + rest, common[:, 0, 0].square() / 2
+
+    def _centres(self, rotors: Rotors, misfit: Tensor, window: Tensor, shift: Tensor) -> Tensor:
+        """(n,): each window's mean place, from its own lines and those of the windows like it."""
+        means, chances = self.finder.means(rotors)
+        votes = (chances[..., None] * self._likeness(means)).sum(1)[window]
+        reach = self.finder.reach
+        places = torch.arange(-reach, reach + 1, device=votes.device)
+        nats = (votes.gather(1, (places + reach + shift).clamp(0, 2 * reach)) + 0.002).log()
+        misfit, alike = misfit.topk(min(_ALIKE, len(window)), largest=False)
+        near = (misfit <= 5 * misfit[:, : _NEAREST + 1].amax(1).median() + 1e-3).float()
+        nats = (nats[alike] * near[..., None]).mean(1)
+        # Thrust must equal weight, so of two readings the usual speed is the likelier.
+        speeds = (rotors.loudest + places[nats.argmax(1)]).float()
+        usual = speeds.median()
+        spread = 1.5 * (speeds - usual).abs().median() + _PRECISION / self.step
+        unusual = ((rotors.loudest[:, None] + places - usual) / spread).square().log1p()
+        return places[(nats - unusual.clamp(max=3.0)).argmax(1)].float()
+
+    def _likeness(self, means: Tensor) -> Tensor:
+        """(..., places): 1 at each mean, and falling away from it."""
+        places = torch.arange(-self.finder.reach, self.finder.reach + 1, device=means.device)
+        distance = (means[..., None] - places) * (self.step / _PRECISION)
+        return (distance.square() / -2).clamp(min=-30.0).exp()
+
+
+def _nats(excess_db: Tensor) -> Tensor:
+    return ((excess_db / _SCATTER_DB).clamp(min=0.0).square() / 2).clamp(max=_CERTAIN)
+
+
+def _in_noise(level: Tensor, noise: Tensor, added: Tensor) -> Tensor:
+    """What an example's level would be in this noise, which is `added` dB over its own."""
+    return to_db(to_power(level) + to_power(noise) * (1 - to_power(-added)).clamp(min=0.0))
+
+
+def _widened(sound: Tensor) -> Tensor:
+    return dilate(sound[:, None], 1)[:, 0]
