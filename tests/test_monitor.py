@@ -19,6 +19,8 @@ from sounds import RATE, hum, write
 
 import rotorear
 from rotorear import Recording, RotorearError
+from rotorear.monitor.records import as_records
+from rotorear.monitor.speeds import steady_speeds
 from rotorear.monitor.threshold import (
     Calibration,
     choose_limit,
@@ -28,6 +30,7 @@ from rotorear.monitor.threshold import (
 )
 from rotorear.monitor.timebins import TimeBins
 from rotorear.monitor.torchmodel import TorchModel
+from rotorear.simulator.drone import MANOEUVRES, build_airframe, record_flight
 
 RNG = np.random.default_rng(0)
 
@@ -147,6 +150,48 @@ def test_a_slow_motor_and_added_noise_are_told_from_a_manoeuvre_and_from_rain():
     ]
     other = scan(monitor, rotors(9, 2 * hover))
     assert (other.verdict, other.rpm) == ("unusable", pytest.approx(120 * 147, rel=0.01))
+
+
+@pytest.fixture(scope="module")
+def simulated():
+    """An enrolment whose far rotors are 10-20 dB under the nearest, and a way to fly that drone."""
+    frame = build_airframe("A", np.random.default_rng(3))
+
+    def fly(way, fault="N", seed=0):
+        return record_flight(frame, way, fault, 14 * RATE, np.random.default_rng(seed))[0]
+
+    healthy = [Recording(fly(way, seed=n), RATE) for n, way in enumerate([*MANOEUVRES] * 2, 1)]
+    return rotorear.enroll(healthy), fly
+
+
+@pytest.mark.parametrize("way", ["Front", "Clockwise"])
+@pytest.mark.parametrize(("change", "cut"), [("noise", "PC1"), ("colour", "PC3")])
+def test_far_rotors_count_for_the_rpm_and_for_the_cause(simulated, way, change, cut):
+    monitor, fly = simulated
+    healthy, *faulty = (scan(monitor, CHANGES[change](fly(way, f))) for f in ("N", "MF2", cut))
+    assert healthy.verdict == "healthy"
+    assert healthy.rpm_timeline == pytest.approx([60 * 147] * 7, rel=0.01)
+    assert [found.cause for found in faulty] == ["one rotor off speed", "propeller imbalance"]
+
+
+def test_rotors_that_merge_count_for_two():
+    speeds = np.array([140, 140.3, 152, 157])
+    monitor = rotorear.enroll([Recording(rotors(n, speeds), RATE) for n in range(3)])
+    assert monitor.rpm == pytest.approx(60 * speeds.mean(), rel=0.005)
+
+
+def test_misread_windows_are_outvoted_but_steps_and_ramps_stay():
+    truth = np.r_[np.full(8, 6000.0), 6500 * 1.008 ** np.arange(6)]
+    loudest = truth * np.r_[np.full(8, 1.05), np.full(6, 0.93)]
+    read = truth * np.where(np.isin(np.arange(14), (0, 3, 4)), 1.08, 1)
+    records = as_records({"rpm": read, "loudest_rpm": loudest}, 14)
+    assert steady_speeds(records) == pytest.approx(truth, rel=0.001)
+
+
+def test_a_tone_that_comes_and_goes_in_a_street_is_no_flight(monitor):
+    sound = in_noise(flight(76, 40, faulty=True) * (np.arange(40 * RATE) < 12 * RATE), -11)
+    assert scan(monitor, sound[: 12 * RATE]).verdict == "anomalous"
+    assert scan(monitor, sound).verdict == "unusable"
 
 
 def test_a_bare_motor_is_judged_by_its_noise():

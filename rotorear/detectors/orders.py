@@ -44,11 +44,11 @@ class OrderDetectorConfig(OrderConfig, DetectorConfig):
     # The smallest effects that count as a fault.
     imbalance_db: float = 4.5
     shaft_lines_db: float = 2.0
-    off_speed_percent: float = 1.0
+    off_speed_percent: float = 1.4
     hiss_db: float = 10.0
     resonance_db: float = 4.0
     rattle_db: float = 0.35
-    off_speed_scatters: float = 2.2  # times the distance between healthy patterns, if that is more
+    off_speed_scatters: float = 2.3  # times the distance between healthy patterns, if that is more
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -73,6 +73,7 @@ class OrderDetector(Detector):
     propellers: Tensor  # 1 if blade-pass lines were heard, else 0
     share: Tensor  # dB of the power that is in the lines of the low orders
     overtone: Tensor  # dB of the second blade-pass harmonic, against the first
+    lines: Tensor  # the mean profile, scaled so that nine enrolled windows in ten resemble it by 1
     envelope: Tensor
     crest: Tensor
     limits: Tensor  # (symptoms,), infinite for those that do not apply
@@ -86,7 +87,8 @@ class OrderDetector(Detector):
         self.pattern = SpeedPattern(self.finder)
         self.imbalance, self.shaft_lines = Imbalance(orders), ShaftLines(orders)
         self.hiss, self.resonance = Hump(orders, 0.7), Hump(orders, 0)
-        for name in ("speed", "propellers", "share", "overtone", "envelope", "crest", "limits"):
+        learnt = "speed", "propellers", "share", "overtone", "lines", "envelope", "crest", "limits"
+        for name in learnt:
             self.register_buffer(name, torch.zeros(()))
         hertz = orders.hertz
         off = [
@@ -108,11 +110,12 @@ class OrderDetector(Detector):
         cluster = self._learn_rotors(steady)
         self.finder.learn(spectra.sharp, cluster)
         rotors = self.finder(spectra.sharp, cluster)
-        # Rotors that wander within a window hold no pattern, so a near one is mere chance.
-        scatter = self.pattern.learn(rotors) * max(1, float(self.finder.smear(rotors).median()))
+        scatter = self.pattern.learn(rotors)
         speeds = self.pattern(rotors).speed
         self.speed = speeds.median()
         self.envelope, self.crest = self._envelope(steady).mean(0), spectra.crest.median()
+        lines = self._lines(steady, 60 * self.orders.hertz_at(speeds))
+        self.lines = lines.mean(0) / (lines @ lines.mean(0)).quantile(0.1).clamp(min=1e-6)
         self.hiss.learn(steady)
         self.resonance.learn(steady)
         self.imbalance.learn(spectra, _between(cluster, speeds))
@@ -167,7 +170,7 @@ class OrderDetector(Detector):
         match, picked = self.pattern(rotors), self._mean_speed(rotors)
         # Noise hides the far rotors, but a healthy pattern says where they are.
         fits = ~foreign & match.fits
-        speed = torch.where(fits, match.speed, picked)
+        rpm = 60 * self.orders.hertz_at(torch.where(fits, match.speed, picked))
         hum, envelope = to_power(fine.level) @ self._mains, self._envelope(steady)
         return {
             "imbalance": self.imbalance(spectra, _between(cluster, match.speed)),
@@ -176,10 +179,11 @@ class OrderDetector(Detector):
             "hiss": self.hiss(steady),
             "resonance": self.resonance(steady),
             "rattle": spectra.crest - self.crest,
-            "rpm": 60 * self.orders.hertz_at(speed),
+            "rpm": rpm,
             "loudest_rpm": 60 * self.orders.hertz_at(rotors.loudest),
             "foreign": foreign.float(),
             "clarity": clarity * ~foreign,
+            "resemblance": self._lines(steady, rpm) @ self.lines,
             "likeness": 2
             * (envelope @ self.envelope)
             / (envelope.square() + self.envelope.square()).sum(1),
@@ -206,6 +210,13 @@ class OrderDetector(Detector):
     def _track(self, steady: Spectrum) -> Tensor:
         reach = self.orders.span(self.settings.speed_range)
         return self.tachometer.track(steady, self.speed, reach)
+
+    def _lines(self, steady: Spectrum, rpm: Tensor) -> Tensor:
+        """The shape of the profile. An imbalance or a rumble would rule it below the blade-pass."""
+        hertz = pooled(self.orders.hertz[None]) / self.orders.hertz_at(self.speed)
+        above = (hertz > self.settings.blades - 0.5).float()
+        profile = self.profile(steady, rpm) * above
+        return F.normalize(profile - above * profile.sum(1, True) / above.sum())
 
     def _envelope(self, steady: Spectrum) -> Tensor:
         """The broad shape of the spectrum above the room's rumble."""

@@ -12,7 +12,9 @@ _JITTER, _JITTER_DB = 0.007, 6  # of a rotor's line, between two windows of one 
 _SCATTER_DB = 1.5  # of a band of noise
 _CERTAIN, _CHANCE_TONE = 18.0, 4.0  # nats: the most for a line, and for one in a new background
 _RIVAL_DB = 5  # a rotor this near the loudest may be the loudest next time
-_TONES_DB = -12.0  # a background's tones stay this far under the loudest rotor
+_NEW_DB = 1.5  # over the enrolled noise, a background is a new one
+_STRAY = 0.1  # a slowed rotor seldom lies further than this from every healthy line
+_TONES_DB, _STRAY_TONES_DB = -12.0, -9.0  # against the loudest rotor, what passes for a tone
 _VOUCHES = 6  # a line that has gone vouches for a new one with this many times its own evidence
 _NEAREST, _ALIKE = 3, 12  # examples
 _FITS = 1.5  # percent
@@ -39,12 +41,13 @@ class SpeedPattern(nn.Module):
     evidence: Tensor
     sound: Tensor
     noise: Tensor
+    smear: Tensor  # the usual one
     centres: Tensor  # (examples,): the rotors' mean place
 
     def __init__(self, finder: RotorFinder) -> None:
         super().__init__()
         self.finder, self.step = finder, finder.orders.config.order_step
-        for name in ("places", "levels", "evidence", "sound", "noise", "centres"):
+        for name in ("places", "levels", "evidence", "sound", "noise", "smear", "centres"):
             self.register_buffer(name, torch.zeros(1))
 
     def learn(self, rotors: Rotors) -> float:
@@ -60,7 +63,9 @@ class SpeedPattern(nn.Module):
         misfit, fault = self._compare(rotors)
         self.centres = self._centres(rotors, misfit, window, shift)[window] - shift[:, 0]
         itself = torch.arange(len(misfit), device=window.device)[:, None] == window
-        return float(self._percent(fault + 1e3 * itself).median())
+        self.smear = self.finder.smear(rotors).median().clamp(min=1.0)
+        # Rotors that wander within a window hold no pattern, so a near one is mere chance.
+        return float(self._percent(fault + 1e3 * itself, rotors).median() * self.smear)
 
     def forward(self, rotors: Rotors) -> Match:
         misfit, fault = self._compare(rotors)
@@ -70,14 +75,16 @@ class SpeedPattern(nn.Module):
         best = votes.argmax(1)
         weights = chances * likeness.T[best] + 1e-20
         centre = weights @ self.centres / weights.sum(1)
-        off_speed = self._percent(fault)
+        off_speed = self._percent(fault, rotors)
         # The more of the rotors that noise hides, the less their lines say by themselves.
         hiding = rotors.noise.mean(1) > self.finder.faintest - 3
         return Match(off_speed, rotors.loudest + centre, off_speed < _FITS * (1 + hiding.float()))
 
-    def _percent(self, fault: Tensor) -> Tensor:
+    def _percent(self, fault: Tensor, rotors: Rotors) -> Tensor:
         nearest = fault.topk(min(_NEAREST, fault.shape[1]), largest=False).values
-        return 100 * _JITTER * (2 * nearest.mean(1)).sqrt()
+        # A window with more lines than rotors has a change of manoeuvre in it, or other tones.
+        doubt = (self.finder.smear(rotors) / self.smear).clamp(min=1.0)
+        return 100 * _JITTER * (2 * nearest.mean(1)).sqrt() / doubt
 
     def _compare(self, rotors: Rotors) -> tuple[Tensor, Tensor]:
         """(n, examples) nats: all that differs, and the part that no background can explain."""
@@ -95,8 +102,10 @@ class SpeedPattern(nn.Module):
         gone = (torch.minimum(gone, distance.amin(1)) * (own.evidence.T > 0)).sum(1) + common
         # A background that was not enrolled has tones of its own, but it takes no line away.
         tones = (noise + 3 * added.clamp(min=0.0)).clamp(max=_TONES_DB)
+        far = (distance.amin(2) > (_STRAY / _JITTER) ** 2 / 2) & (added > _NEW_DB)
+        tones = torch.where(far, _STRAY_TONES_DB, tones)
         sure = torch.minimum(new, _nats(level - tones - _SCATTER_DB)).sum(1)
-        misfit = gone + torch.where(added > 3, new.clamp(max=_CHANCE_TONE), new).sum(1)
+        misfit = gone + torch.where(added > _NEW_DB, new.clamp(max=_CHANCE_TONE), new).sum(1)
         return misfit, gone + torch.maximum(sure, torch.minimum(new.sum(1), _VOUCHES * gone))
 
     def _distances(self, rotors: Rotors) -> tuple[Tensor, Tensor]:

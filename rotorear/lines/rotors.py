@@ -121,7 +121,7 @@ class RotorFinder(nn.Module):
         places = torch.arange(-self.reach, self.reach + 1, device=rotors.places.device)
         away = (places[:, None] - rotors.places[:, None]).abs() * self.orders.config.order_step
         away = (away + (rotors.evidence <= 0)[:, None]).amin(2).clamp(max=10 * _FLUTTER)
-        lines = (to_power(rotors.sound) - 2 * to_power(rotors.noise)).clamp(min=1e-9)
+        lines = (to_power(rotors.sound) - 4 * to_power(rotors.noise)).clamp(min=1e-9)
         return ((lines * away.square()).sum(1) / lines.sum(1)).sqrt() / _FLUTTER
 
     def _loudest(self, sharp: Spectrum, cluster: Tensor) -> Tensor:

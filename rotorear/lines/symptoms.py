@@ -23,8 +23,8 @@ class Imbalance(nn.Module):
 
     healthy: Tensor  # (2, orders): the power of the lines, and of the floor
 
-    _REACH, _TURN = 0.13, 0.18  # in a turn, the loudest rotor may lie the latter from the mean
-    _NOISE_KEPT = 0.2  # of the floor: about what is left of noise when its mean is subtracted
+    _REACH, _TURN, _FAULTY_TURN = 0.13, 0.18, 0.26  # how far from the others a rotor may lie
+    _NOISE_KEPT = 0.15  # of the floor: about what is left of noise when its mean is subtracted
 
     def __init__(self, orders: OrderSpectra) -> None:
         super().__init__()
@@ -37,8 +37,8 @@ class Imbalance(nn.Module):
 
     def forward(self, spectra: Spectra, shaft: Tensor) -> Tensor:
         lines, floor = self._powers(spectra, shaft)
-        doubt = torch.maximum(self.healthy[1], self._NOISE_KEPT * floor)
-        return (to_db(lines + doubt) - to_db(self.healthy[0] + doubt)).clamp(min=0.0).mean(1)
+        usual = torch.maximum(self.healthy.sum(0), self._NOISE_KEPT * floor)
+        return (to_db(lines + self.healthy[1]) - to_db(usual)).clamp(min=0.0).mean(1)
 
     def _powers(self, spectra: Spectra, shaft: Tensor) -> tuple[Tensor, Tensor]:
         """Of those orders' lines and floor, over that of two blade-pass harmonics."""
@@ -55,7 +55,7 @@ class Imbalance(nn.Module):
 
     def _free(self, fine: Spectrum, shaft: Tensor) -> Tensor:
         """The places in those orders on which no blade-pass harmonic of another rotor falls."""
-        axis, wide = self.orders, self.orders.span(self._TURN)
+        axis, wide = self.orders, self.orders.span(self._FAULTY_TURN)
         level, floor = (axis.around(x, shaft, [self.blades], wide)[:, 0] for x in fine)
         peak, margin = level.amax(1, True), axis.offset(8)
         rotors = F.pad(((level > floor + 8) & (level > peak - 25)).float(), (margin, margin))
@@ -80,9 +80,10 @@ class ShaftLines(nn.Module):
     A comb at that rotor's own speed shows a far weaker imbalance than their power does.
     """
 
-    healthy: Tensor  # (orders,) dB against the loudest blade-pass line
+    healthy: Tensor  # (orders,) dB against the loudest rotor's blade-pass harmonics beside them
 
     _ORDERS, _AROUND, _WIDTH = 8, 0.048, 0.008
+    _LOWEST, _LOWEST_SCALE = 3, 3  # these orders will do alone, at this many times the height
     _GROWTH_DB = 2  # that a healthy line may show
     _LEAST_DB, _MOST_DB = -3.0, 4.0  # so that no tone or dip decides alone
 
@@ -90,6 +91,11 @@ class ShaftLines(nn.Module):
         super().__init__()
         self.orders, self.blades = orders, orders.config.blades
         self.between = _between(self.blades, self._ORDERS)
+        self.beside = [
+            self.blades * max(1, order // self.blades + up)
+            for order in self.between
+            for up in (0, 1)
+        ]
         self.register_buffer("healthy", torch.zeros(self._ORDERS))
 
     def learn(self, fine: Spectrum, rotors: Rotors) -> None:
@@ -98,9 +104,15 @@ class ShaftLines(nn.Module):
 
     def forward(self, fine: Spectrum, rotors: Rotors) -> Tensor:
         level, around, free = self._teeth(fine, rotors)
-        new = level - torch.maximum(around, self.healthy[:, None] + self._GROWTH_DB)
-        total = (new.clamp(self._LEAST_DB, self._MOST_DB) * free).sum(2)
-        return (total / free.sum(2).clamp(min=self._ORDERS / 2)).amax((1, 2)).clamp(min=0.0)
+        # A far rotor's are fainter, but the frame carries them better than air does its blade-pass.
+        healthy = self.healthy[:, None] + rotors.levels[..., None, None] / 3
+        new = level - torch.maximum(around, healthy + self._GROWTH_DB)
+        combs = []
+        for teeth, scale in ((self._ORDERS, 1), (self._LOWEST, self._LOWEST_SCALE)):
+            own, used = (new / scale)[:, :, :teeth], free[:, :, :teeth]
+            total = (own.clamp(self._LEAST_DB, self._MOST_DB) * used).sum(2)
+            combs.append(total / used.sum(2).clamp(min=max(teeth / 2, self._LOWEST)))
+        return torch.maximum(*combs).amax((1, 2)).clamp(min=0.0)
 
     def _teeth(self, fine: Spectrum, rotors: Rotors) -> tuple[Tensor, Tensor, Tensor]:
         """(n, rotors, orders, 3 speeds): each tooth's level, the mean around it, and 1 unless its
@@ -108,8 +120,9 @@ class ShaftLines(nn.Module):
         axis, reach = self.orders, self.orders.span(self._AROUND)
         shafts = (rotors.loudest[:, None] + rotors.places).unbind(1)
         level = torch.stack([axis.around(fine.level, s, self.between, reach) for s in shafts], 1)
-        peak = axis.around(fine.level, rotors.loudest, [self.blades], 2).amax(2, True)
-        level = level - peak[..., None]
+        # Unlike one line far below, these share a tooth's part of the microphone's colour.
+        beside = axis.around(fine.level, rotors.loudest, self.beside, 1).amax(2)
+        level = level - torch.unflatten(beside, 1, (-1, 2)).mean(2)[:, None, :, None]
         apart = (rotors.places[:, :, None] - rotors.places[:, None]) * axis.config.order_step
         harmonic = apart.exp()[..., None] * level.new_tensor(self.between) / self.blades
         clear = (harmonic / harmonic.round().clamp(min=1.0)).log().abs() > self._WIDTH

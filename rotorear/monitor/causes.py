@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-_SUSPECT = 0.7  # of its limit: this much imbalance may be what has moved a rotor's speed
+_SUSPECT = 0.65  # of its limit: this much imbalance may be what has moved a rotor's speed
 
 
 class Diagnosis(NamedTuple):

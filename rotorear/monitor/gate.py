@@ -39,6 +39,8 @@ class Gate:
     clear: float = 2.0
     burst_db: float = 8
     speed_step: float = 0.16  # the rotors of one drone lie this close; the peaks of noise do not
+    resemblance: float = 0.4
+    heard_share: float = 0.65  # of a sound whose lines are faint
     likeness: float = 0.35
     mains_share: float = 0.85
     idle_db: float = 12
@@ -52,7 +54,7 @@ class Gate:
         heard = self._heard(records, over) & ~clipped
         states = np.where(records["foreign"] > 0, State.FOREIGN, State.MASKED).astype(np.int8)
         states[clipped] = State.CLIPPED
-        if not heard.any():
+        if not heard.any() or self._by_chance(records, heard):
             return np.where(states == State.MASKED, State.OFF, states).astype(np.int8)
         # At half its speed, a rotor has the lines of an unbalanced one; but it is far quieter.
         flying = heard & ~over if (heard & ~over).any() else heard
@@ -69,13 +71,22 @@ class Gate:
         return states
 
     def doubtful(self, records: Records) -> Mask:
-        """Of judged windows, those in a burst of noise: they may show a fault, but not health."""
+        """Of judged windows, those that may show a fault, but not health: in a burst of noise, or
+        with the lines of some other machine."""
         loud = records["level"] > np.percentile(records["level"], 25) + self.burst_db
-        return np.asarray(loud & (records["clarity"] < self.clear) & self.propellers)
+        unlike = sustained(records["resemblance"]) < self.resemblance
+        return np.asarray(((loud & (records["clarity"] < self.clear)) | unlike) & self.propellers)
 
     def clarity(self, records: Records) -> NDArray[np.float32]:
         """From 1 up, a window by itself sounds like running rotors."""
         return records["clarity"] if self.propellers else records["likeness"] / self.likeness
+
+    def _by_chance(self, records: Records, heard: Mask) -> bool:
+        """Faint lines that come and go while the sound stays are a background's tones."""
+        level, clarity = (np.median(records[name][heard]) for name in ("level", "clarity"))
+        as_loud = (abs(records["level"] - level) < 3) & (records["clipped"] < self.clipped_share)
+        seldom = np.sum(heard & as_loud) < self.heard_share * as_loud.sum()
+        return bool(self.propellers and clarity < self.clear and seldom)
 
     def _heard(self, records: Records, over: Mask) -> Mask:
         clarity = self.clarity(records)

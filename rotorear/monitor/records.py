@@ -17,6 +17,7 @@ FIGURES = (
     "loudest_rpm",
     "foreign",  # 1 if there are rotors, but none near the enrolled speed
     "clarity",  # of the rotors' lines; from 1 up they are heard
+    "resemblance",  # of those lines to the enrolled ones, in shaft orders; about 1 when healthy
     "likeness",  # of the spectrum's broad shape to the enrolled one, from -1 to 1
     "mains",  # the share of the power under 760 Hz that is at harmonics of 50 or 60 Hz
     "level",  # dB of full scale
