@@ -21,7 +21,14 @@ from rotorear import Finding, Monitor, Recording
 from rotorear.audio import Encoded, Source, read_blocks, to_mono
 from rotorear.challenge.official import DIRECTIONS
 from rotorear.simulator.ambience import SITES, record_ambience
-from rotorear.simulator.drone import HARD, NORMAL, Airframe, build_airframe, record_flight
+from rotorear.simulator.drone import (
+    HARD,
+    MANOEUVRES,
+    NORMAL,
+    Airframe,
+    build_airframe,
+    record_flight,
+)
 from rotorear.simulator.signals import Signal, harmonics, turns
 
 FOLDS, WINDOWS = 3, 8
@@ -57,6 +64,14 @@ def tilted(db_an_octave: float, sound: Signal) -> Signal:
     hertz = np.fft.rfftfreq(size := 1 << len(sound).bit_length(), 1 / RATE).clip(60)
     gain = 10 ** (db_an_octave * np.log2(hertz / 700) / 20)
     return np.fft.irfft(np.fft.rfft(sound, size) * gain)[: len(sound)]
+
+
+def evened(frame: Airframe, rng: np.random.Generator) -> Airframe:
+    """With the microphone in the middle, and trimmed so well that pairs of rotors merge."""
+    blade_pass_db = frame.levels_db[:, :, 1::2].mean(2, keepdims=True)
+    gains_db = blade_pass_db.max() - blade_pass_db - rng.uniform(0, 6, blade_pass_db.shape)
+    shaft_hz = frame.shaft_hz.mean() * rng.normal(1, 0.012, 4)
+    return replace(frame, levels_db=frame.levels_db + gains_db, shaft_hz=shaft_hz)
 
 
 class Benchmark:
@@ -207,10 +222,10 @@ class Benchmark:
         """Two flights in each direction are enrolled; those scanned are up to 8% off in speed."""
         rows: dict[str, list[Trial]] = {}
         for label, difficulty in (("simulated", NORMAL), ("simulated with `--hard`", HARD)):
-            for drone in "ABC":
+            for drone in "ABC" * 2:
                 frame = build_airframe(drone, self.rng, difficulty)
                 monitor = self.enroll(self.fly(frame, way) for way in DIRECTIONS * 2)
-                for way, fault in product(DIRECTIONS, FAULTS[: 8 if difficulty is NORMAL else 6]):
+                for way, fault in product(DIRECTIONS, FAULTS):
                     sound = self.fly(frame, way, fault, self.rng.uniform(0.92, 1.08))
                     kind = "one propeller cut" if fault[0] == "P" else "one motor slowed"
                     clean, noisy = self.clean_and_noisy(monitor, sound)
@@ -219,20 +234,31 @@ class Benchmark:
         yield from rows.items()
 
     def tachometer(self) -> None:
-        """Healthy flights of five airframes at each speed. An unjudged window is a miss."""
-        print("\n| simulated RPM | windows within 1% | at 0 dB |\n|---|---|---|")
+        """Shares of the windows that are within 1%. An unjudged window is a miss."""
+        print("\n| simulated RPM | healthy | at 0 dB | one rotor 5% slower | at 0 dB ", end="")
+        print("| healthy, with even rotors | at 0 dB |\n|---|---|---|---|---|---|---|")
         for rpm in (2000, 4000, 9000, 14000, 20000):
-            hits, flights = np.zeros(2), 5 * len(DIRECTIONS)
-            for _ in range(5):
+            hits = []
+            for _ in range(12):
                 frame = build_airframe("A", self.rng)
                 frame = replace(frame, shaft_hz=frame.shaft_hz * rpm / 60 / frame.shaft_hz.mean())
-                monitor = self.enroll(self.fly(frame, way) for way in DIRECTIONS * 2)
-                for way in DIRECTIONS:
-                    speed = self.rng.uniform(0.92, 1.08)
-                    found = self.clean_and_noisy(monitor, self.fly(frame, way, "N", speed))
-                    hits += [np.sum(abs(f.rpm_timeline / (rpm * speed) - 1) < 0.01) for f in found]
-            shares = " | ".join(f"{share:.0%}" for share in hits / (flights * WINDOWS))
+                hits.append(self.hits(frame, 0, 0.05) + self.hits(evened(frame, self.rng), 0))
+            shares = " | ".join(f"{share:.1%}" for share in np.mean(hits, axis=0))
             print(f"| {rpm:,} | {shares} |", flush=True)
+
+    def hits(self, frame: Airframe, *slowings: float) -> list[float]:
+        """With one rotor slowed by each of these shares, as recorded and in noise."""
+        monitor, shares = self.enroll(self.fly(frame, way) for way in DIRECTIONS * 2), []
+        for slowing in slowings:
+            counts = np.zeros(2)
+            for number, way in enumerate(DIRECTIONS):
+                speeds = self.rng.uniform(0.92, 1.08) * (1 - slowing * (np.arange(4) == number % 4))
+                flown = replace(frame, shaft_hz=frame.shaft_hz * speeds)
+                rpm = 60 * np.mean(flown.shaft_hz * (1 + MANOEUVRES[way]))
+                found = self.clean_and_noisy(monitor, self.fly(flown, way))
+                counts += [np.sum(abs(f.rpm_timeline / rpm - 1) < 0.01) for f in found]
+            shares += (counts / (len(DIRECTIONS) * WINDOWS)).tolist()
+        return shares
 
     def alarms(self) -> None:
         """Healthy flights that were not enrolled, end to end, each at another speed and noise."""
@@ -279,7 +305,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recordings", type=Path, help="holds flights/ and bench/")
     parser.add_argument("--detector", default="orders")
-    parser.add_argument("--seed", type=int, default=11)
+    parser.add_argument("--seed", type=int, default=21)
     parts = [*tables, "tachometer", "alarms"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
