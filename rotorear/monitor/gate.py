@@ -38,7 +38,7 @@ class Gate:
     faint: float = 0.75  # of the clarity that is needed
     clear: float = 2.0
     burst_db: float = 8
-    speed_step: float = 0.16  # the rotors of one drone lie this close; the peaks of noise do not
+    speed_step: float = 0.2  # the rotors of one drone lie this close; the peaks of noise do not
     resemblance: float = 0.4
     heard_share: float = 0.65  # of a sound whose lines are faint
     likeness: float = 0.35
