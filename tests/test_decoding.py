@@ -62,10 +62,12 @@ class Pipe(io.RawIOBase):
         return piece
 
 
-def mux(file, form, rate=RATE, channels=1, video=False, **options):
+def mux(file, form, rate=RATE, channels=1, video=False, title="", **options):
     container, codec, own = FORMATS[form]
     layout = ["mono", "stereo"][channels - 1]
     with av.open(file, "w", container, container_options=own | options) as out:
+        if title:
+            out.metadata["title"] = title
         if video:
             pictures = out.add_stream("mpeg4", rate=1, width=16, height=16)
         audio = out.add_stream(codec, rate=rate, layout=layout, bit_rate=48000)
@@ -117,15 +119,22 @@ def test_samples_are_those_that_libsndfile_reads(container, subtype, seconds):
     assert found.tobytes() == expected.tobytes()
 
 
-@pytest.mark.parametrize("form", ["mp3", "m4a", "opus", "vorbis"])
+@pytest.mark.parametrize("form", ["m4a", "opus", "vorbis"])
 def test_an_encoder_s_delay_and_padding_are_left_out(form):
     assert np.corrcoef(assert_whole(encode(form), within=0), SOUND)[0, 1] > 0.9
 
 
-def test_an_mp3_is_one_uninterrupted_decode():
+@pytest.mark.parametrize("form", ["flac", "mp3", "m4a", "webm"])
+def test_a_tag_that_is_not_utf8_does_no_harm(form):
+    tagged = mux(io.BytesIO(), form, title="Zürich").getvalue()
+    assert "Zürich".encode() in tagged
+    assert_whole(tagged.replace("Zürich".encode(), "Zürich ".encode("latin-1")))
+
+
+def test_an_mp3_is_one_uninterrupted_decode_without_delay_or_padding():
     soundfile.write(file := io.BytesIO(), hum(0, seconds=22), RATE, format="MP3")
     expected = soundfile.read(io.BytesIO(file.getvalue()))[0]
-    np.testing.assert_allclose(hear(file.getvalue())[0], expected, atol=1e-5)
+    np.testing.assert_allclose(assert_whole(file.getvalue(), 22, within=0), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("form", ALL)

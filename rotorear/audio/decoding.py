@@ -118,8 +118,9 @@ class Decoder:
         """Spare decoding a day of sound: seek past the limit, and see whether any is there."""
         with contextlib.suppress(av.FFmpegError, NoTrackError), open_track(view, demuxer) as track:
             if track.stated > MAX_HOURS * 3600:
+                codec = track.stream.codec_context
                 for time in itertools.islice(track.times_from(MAX_HOURS * 3600), 1000):
-                    check_limits(self._source, track.stream.rate, track.stream.channels, time)
+                    check_limits(self._source, codec.sample_rate, codec.channels, time)
         view.check()
 
 

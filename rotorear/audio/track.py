@@ -142,7 +142,6 @@ def open_track(view: View, demuxer: str | None) -> Iterator[Track]:
         "r",
         demuxer,
         container_options=options,
-        metadata_errors="ignore",
         buffer_size=READ_BYTES,
     ) as container:
         yield Track(container, view)
