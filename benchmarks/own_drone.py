@@ -23,9 +23,9 @@ from rotorear.challenge.official import DIRECTIONS
 from rotorear.simulator.ambience import SITES, record_ambience
 from rotorear.simulator.drone import (
     HARD,
-    MANOEUVRES,
     NORMAL,
     Airframe,
+    Flight,
     build_airframe,
     record_flight,
 )
@@ -210,12 +210,15 @@ class Benchmark:
     def ambiences(self) -> list[Signal]:
         return [record_ambience(site, np.random.default_rng(n)) for n, site in enumerate(SITES)]
 
-    def fly(self, frame: Airframe, way: str, fault: str = "N", speed: float = 1) -> Signal:
+    def fly(self, frame: Airframe, way: str, fault: str = "N", speed: float = 1) -> Flight:
         faster = replace(frame, shaft_hz=frame.shaft_hz * speed)
-        return record_flight(faster, way, fault, WINDOWS * 2 * RATE, self.rng)[0]
+        return record_flight(faster, way, fault, WINDOWS * 2 * RATE, self.rng)
 
-    def clean_and_noisy(self, monitor: Monitor, sound: Signal) -> list[Finding]:
-        sounds = (sound, self.noisy(0, sound, self.ambiences))
+    def enroll_simulated(self, frame: Airframe) -> Monitor:
+        return self.enroll(self.fly(frame, way).heard[0] for way in DIRECTIONS * 2)
+
+    def clean_and_noisy(self, monitor: Monitor, flight: Flight) -> list[Finding]:
+        sounds = (flight.heard[0], self.noisy(0, flight.heard[0], self.ambiences))
         return [monitor.scan(Recording(own, RATE)) for own in sounds]
 
     def simulated(self) -> Iterator[tuple[str, list[Trial]]]:
@@ -224,39 +227,44 @@ class Benchmark:
         for label, difficulty in (("simulated", NORMAL), ("simulated with `--hard`", HARD)):
             for drone in "ABC" * 2:
                 frame = build_airframe(drone, self.rng, difficulty)
-                monitor = self.enroll(self.fly(frame, way) for way in DIRECTIONS * 2)
+                monitor = self.enroll_simulated(frame)
                 for way, fault in product(DIRECTIONS, FAULTS):
-                    sound = self.fly(frame, way, fault, self.rng.uniform(0.92, 1.08))
+                    flight = self.fly(frame, way, fault, self.rng.uniform(0.92, 1.08))
                     kind = "one propeller cut" if fault[0] == "P" else "one motor slowed"
-                    clean, noisy = self.clean_and_noisy(monitor, sound)
+                    clean, noisy = self.clean_and_noisy(monitor, flight)
                     rows.setdefault(f"{label}, {kind}", []).append((fault[:2], clean))
                     rows.setdefault(f"{label}, {kind}, at 0 dB", []).append((fault[:2], noisy))
         yield from rows.items()
 
     def tachometer(self) -> None:
         """Shares of the windows that are within 1%. An unjudged window is a miss."""
-        print("\n| simulated RPM | healthy | at 0 dB | one rotor 5% slower | at 0 dB ", end="")
-        print("| healthy, with even rotors | at 0 dB |\n|---|---|---|---|---|---|---|")
+        print("\n| simulated RPM | healthy | at 0 dB | a propeller cut | at 0 dB ", end="")
+        print(
+            "| a motor slowed | at 0 dB | healthy, with even rotors | at 0 dB |\n"
+            + "|---" * 9
+            + "|"
+        )
         for rpm in (2000, 4000, 9000, 14000, 20000):
             hits = []
             for _ in range(12):
                 frame = build_airframe("A", self.rng)
                 frame = replace(frame, shaft_hz=frame.shaft_hz * rpm / 60 / frame.shaft_hz.mean())
-                hits.append(self.hits(frame, 0, 0.05) + self.hits(evened(frame, self.rng), 0))
+                even = evened(frame, self.rng)
+                hits.append(self.hits(frame, "N", "PC", "MF") + self.hits(even, "N"))
             shares = " | ".join(f"{share:.1%}" for share in np.mean(hits, axis=0))
             print(f"| {rpm:,} | {shares} |", flush=True)
 
-    def hits(self, frame: Airframe, *slowings: float) -> list[float]:
-        """With one rotor slowed by each of these shares, as recorded and in noise."""
-        monitor, shares = self.enroll(self.fly(frame, way) for way in DIRECTIONS * 2), []
-        for slowing in slowings:
+    def hits(self, frame: Airframe, *kinds: str) -> list[float]:
+        """With each kind of fault, as recorded and in noise."""
+        monitor, shares = self.enroll_simulated(frame), []
+        for kind in kinds:
             counts = np.zeros(2)
-            for number, way in enumerate(DIRECTIONS):
-                speeds = self.rng.uniform(0.92, 1.08) * (1 - slowing * (np.arange(4) == number % 4))
-                flown = replace(frame, shaft_hz=frame.shaft_hz * speeds)
-                rpm = 60 * np.mean(flown.shaft_hz * (1 + MANOEUVRES[way]))
-                found = self.clean_and_noisy(monitor, self.fly(flown, way))
-                counts += [np.sum(abs(f.rpm_timeline / rpm - 1) < 0.01) for f in found]
+            for way in DIRECTIONS:
+                fault = kind if kind == "N" else f"{kind}{self.rng.integers(1, 5)}"
+                flight = self.fly(frame, way, fault, self.rng.uniform(0.92, 1.08))
+                rpm = 60 * flight.shaft_hz.reshape(WINDOWS, -1).mean(1)
+                readings = [found.rpm_timeline for found in self.clean_and_noisy(monitor, flight)]
+                counts += [np.sum(abs(own / rpm - 1) < 0.01) if len(own) else 0 for own in readings]
             shares += (counts / (len(DIRECTIONS) * WINDOWS)).tolist()
         return shares
 

@@ -94,7 +94,7 @@ def make_inputs(folder: Path, size: Size, seed: int) -> None:
     (folder / "flights").mkdir()
     with soundfile.SoundFile(folder / "long.flac", "w", RATE, 1, "PCM_24") as long:
         for minute in range(size.minutes):
-            long.write(flight := 0.04 * record_flight(frame, "Left", "N", 60 * RATE, rng)[0])
+            long.write(flight := 0.04 * record_flight(frame, "Left", "N", 60 * RATE, rng).heard[0])
             if minute < size.flights:
                 soundfile.write(folder / f"flights/{minute}.wav", flight, RATE, "PCM_24")
 

@@ -158,7 +158,7 @@ def simulated():
     frame = build_airframe("A", np.random.default_rng(3))
 
     def fly(way, fault="N", seed=0):
-        return record_flight(frame, way, fault, 14 * RATE, np.random.default_rng(seed))[0]
+        return record_flight(frame, way, fault, 14 * RATE, np.random.default_rng(seed)).heard[0]
 
     healthy = [Recording(fly(way, seed=n), RATE) for n, way in enumerate([*MANOEUVRES] * 2, 1)]
     return rotorear.enroll(healthy), fly

@@ -45,7 +45,7 @@ def test_the_seed_decides_everything_and_nothing_is_overwritten(cli):
 def spectrum(fault, difficulty=NORMAL):
     """Drone A from the microphone by rotor 1, in dB under the peak, in 2 Hz bins."""
     rng = np.random.default_rng(0)
-    heard = record_flight(build_airframe("A", rng, difficulty), "Back", fault, 80000, rng)[0]
+    heard = record_flight(build_airframe("A", rng, difficulty), "Back", fault, 80000, rng).heard[0]
     power = (abs(np.fft.rfft(heard.reshape(-1, 8000) * np.hanning(8000))) ** 2).mean(0)
     return 10 * np.log10(power / power.max()), int(power.argmax())
 
@@ -96,7 +96,9 @@ def test_a_hard_motor_fault_is_one_slower_rotor_and_nothing_else():
 def test_the_benchmarks_flights_stay_as_they_are(difficulty, samples):
     rng = np.random.default_rng(0)
     frame = build_airframe("B", rng, difficulty)
-    found = [record_flight(frame, "Left", fault, 8000, rng)[1][-1] for fault in ("N", "MF2", "PC3")]
+    found = [
+        record_flight(frame, "Left", fault, 8000, rng).heard[1][-1] for fault in ("N", "MF2", "PC3")
+    ]
     assert found == pytest.approx(samples, abs=1e-3)
 
 

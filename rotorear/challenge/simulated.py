@@ -126,8 +126,8 @@ class _SplitWriter:
             for done in range(0, count, _FLIGHT_CLIPS):
                 # As in the challenge, a flight is cut at a 1 s hop from each of two microphones.
                 n = min(_FLIGHT_CLIPS, count - done)
-                heard = record_flight(frame, direction, fault, (n + 1) // 2 * RATE + RATE, rng)
-                clips += [(fault, heard[i % 2][i // 2 * RATE :][:_CLIP]) for i in range(n)]
+                flight = record_flight(frame, direction, fault, (n + 1) // 2 * RATE + RATE, rng)
+                clips += [(fault, flight.heard[i % 2][i // 2 * RATE :][:_CLIP]) for i in range(n)]
         rows: list[tuple[str, ...]] = []
         numbers: Counter[str] = Counter()
         for position in rng.permutation(len(clips)):  # a clip's number must not give its fault away

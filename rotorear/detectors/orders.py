@@ -20,7 +20,7 @@ from rotorear.lines.orders import (
     to_power,
 )
 from rotorear.lines.patterns import SpeedPattern
-from rotorear.lines.rotors import RotorFinder, Rotors
+from rotorear.lines.rotors import FAULTY_BALANCE, RotorFinder, Rotors
 from rotorear.lines.symptoms import Hump, Imbalance, ShaftLines
 from rotorear.lines.tachometer import SHAFT_HZ, Tachometer
 from rotorear.training import Checkpoints
@@ -33,6 +33,7 @@ _PROPELLER_SHARE, _FUNDAMENTAL_SHARE = 0.08, 0.005
 _OTHER_SOUND_DB = 9  # the low orders' share of the power may fall this far
 _STRANGER_DB = 16  # a line this much higher than the drone's would be is a siren's or another's
 _SPREAD = 0.2  # in a turn, the loudest rotor may lie this far from the cluster of the others
+_NO_FIT_PERCENT = 2  # this far from every healthy pattern, a window's lines alone give its speed
 _MAINS_HZ = (50, 60)
 
 
@@ -169,7 +170,7 @@ class OrderDetector(Detector):
         rotors = self.finder(spectra.sharp, torch.where(foreign, anywhere, cluster))
         match, picked = self.pattern(rotors), self._mean_speed(rotors)
         # Noise hides the far rotors, but a healthy pattern says where they are.
-        fits = ~foreign & match.fits
+        fits = ~foreign & (match.off_speed < _NO_FIT_PERCENT)
         rpm = 60 * self.orders.hertz_at(torch.where(fits, match.speed, picked))
         hum, envelope = to_power(fine.level) @ self._mains, self._envelope(steady)
         return {
@@ -204,7 +205,7 @@ class OrderDetector(Detector):
         return self.front_end(audio)  # a pick among near ties may differ between devices
 
     def _mean_speed(self, rotors: Rotors) -> Tensor:
-        means, chances = self.finder.means(rotors)
+        means, chances = self.finder.means(rotors, FAULTY_BALANCE)
         return rotors.loudest + means.gather(1, chances.argmax(1, True))[:, 0]
 
     def _track(self, steady: Spectrum) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from rotorear.lines.orders import dilate, to_db, to_power
-from rotorear.lines.rotors import RotorFinder, Rotors
+from rotorear.lines.rotors import HEALTHY_BALANCE, RotorFinder, Rotors
 
 _JITTER, _JITTER_DB = 0.007, 6  # of a rotor's line, between two windows of one manoeuvre
 _SCATTER_DB = 1.5  # of a band of noise
@@ -17,14 +17,12 @@ _STRAY = 0.1  # a slowed rotor seldom lies further than this from every healthy 
 _TONES_DB, _STRAY_TONES_DB = -12.0, -9.0  # against the loudest rotor, what passes for a tone
 _VOUCHES = 6  # a line that has gone vouches for a new one with this many times its own evidence
 _NEAREST, _ALIKE = 3, 12  # examples
-_FITS = 1.5  # percent
 _PRECISION = 0.006  # speeds this close are one reading
 
 
 class Match(NamedTuple):
     off_speed: Tensor  # (n,) percent
     speed: Tensor  # (n,) the rotors' mean, as a band
-    fits: Tensor  # (n,) whether that is a better guess than the window's own lines give
 
 
 class SpeedPattern(nn.Module):
@@ -60,7 +58,7 @@ class SpeedPattern(nn.Module):
         self.places = (rotors.places[window] - shift).clamp(-reach, reach)
         self.levels, self.evidence = rotors.levels[window], rotors.evidence[window]
         self.sound, self.noise = (x[window].gather(1, bands) for x in (rotors.sound, rotors.noise))
-        misfit, fault = self._compare(rotors)
+        misfit, fault, _ = self._compare(rotors)
         self.centres = self._centres(rotors, misfit, window, shift)[window] - shift[:, 0]
         itself = torch.arange(len(misfit), device=window.device)[:, None] == window
         self.smear = self.finder.smear(rotors).median().clamp(min=1.0)
@@ -68,17 +66,14 @@ class SpeedPattern(nn.Module):
         return float(self._percent(fault + 1e3 * itself, rotors).median() * self.smear)
 
     def forward(self, rotors: Rotors) -> Match:
-        misfit, fault = self._compare(rotors)
+        misfit, fault, common = self._compare(rotors)
         chances = (-misfit).softmax(1)
         likeness = self._likeness(self.centres)
         votes = chances @ likeness
         best = votes.argmax(1)
         weights = chances * likeness.T[best] + 1e-20
-        centre = weights @ self.centres / weights.sum(1)
-        off_speed = self._percent(fault, rotors)
-        # The more of the rotors that noise hides, the less their lines say by themselves.
-        hiding = rotors.noise.mean(1) > self.finder.faintest - 3
-        return Match(off_speed, rotors.loudest + centre, off_speed < _FITS * (1 + hiding.float()))
+        centre = (weights * (self.centres + common)).sum(1) / weights.sum(1)
+        return Match(self._percent(fault, rotors), rotors.loudest + centre)
 
     def _percent(self, fault: Tensor, rotors: Rotors) -> Tensor:
         nearest = fault.topk(min(_NEAREST, fault.shape[1]), largest=False).values
@@ -86,8 +81,9 @@ class SpeedPattern(nn.Module):
         doubt = (self.finder.smear(rotors) / self.smear).clamp(min=1.0)
         return 100 * _JITTER * (2 * nearest.mean(1)).sqrt() / doubt
 
-    def _compare(self, rotors: Rotors) -> tuple[Tensor, Tensor]:
-        """(n, examples) nats: all that differs, and the part that no background can explain."""
+    def _compare(self, rotors: Rotors) -> tuple[Tensor, Tensor, Tensor]:
+        """(n, examples): the nats of all that differs, those that no background can explain, and
+        the bands by which the common speed is higher than the loudest rotor says."""
         own = Rotors(self.centres, self.places, self.levels, self.evidence, self.sound, self.noise)
         distance, common = self._distances(rotors)
         # These are (n, rotors, examples).
@@ -99,29 +95,31 @@ class SpeedPattern(nn.Module):
         hiding = rotors.noise[:, there]
         expected = _in_noise(own.at(own.sound).T, hiding, hiding - own.at(own.noise).T)
         gone = _nats(expected - _widened(rotors.sound)[:, there])
-        gone = (torch.minimum(gone, distance.amin(1)) * (own.evidence.T > 0)).sum(1) + common
+        gone = (torch.minimum(gone, distance.amin(1)) * (own.evidence.T > 0)).sum(1)
+        gone = gone + common.square() / 2
         # A background that was not enrolled has tones of its own, but it takes no line away.
         tones = (noise + 3 * added.clamp(min=0.0)).clamp(max=_TONES_DB)
         far = (distance.amin(2) > (_STRAY / _JITTER) ** 2 / 2) & (added > _NEW_DB)
         tones = torch.where(far, _STRAY_TONES_DB, tones)
         sure = torch.minimum(new, _nats(level - tones - _SCATTER_DB)).sum(1)
         misfit = gone + torch.where(added > _NEW_DB, new.clamp(max=_CHANCE_TONE), new).sum(1)
-        return misfit, gone + torch.maximum(sure, torch.minimum(new.sum(1), _VOUCHES * gone))
+        fault = gone + torch.maximum(sure, torch.minimum(new.sum(1), _VOUCHES * gone))
+        return misfit, fault, common * (_JITTER / self.step)
 
     def _distances(self, rotors: Rotors) -> tuple[Tensor, Tensor]:
         """(n, its rotors, an example's rotors, examples) nats between two lines. The loudest rotor
-        strays too, so all that nearly meet set the common speed; and (n, examples) for that."""
+        strays too, so all that nearly meet set the common speed: also given, in jitters."""
         places = (rotors.places.float()[:, :, None, None] - self.places.T) * (self.step / _JITTER)
         levels = (rotors.levels[:, :, None, None] - self.levels.T) / _JITTER_DB
         unheard = (rotors.evidence <= 0)[:, :, None, None] | (self.evidence.T <= 0)
         rest = levels.square() / 2 + 1e3 * unheard
         meet = ((places.square() / 2 + rest) / -3).clamp(min=-30.0).exp()
         common = (meet * places).sum((1, 2), True) / meet.sum((1, 2), True)
-        return (places - common).square() / 2 + rest, common[:, 0, 0].square() / 2
+        return (places - common).square() / 2 + rest, common[:, 0, 0]
 
     def _centres(self, rotors: Rotors, misfit: Tensor, window: Tensor, shift: Tensor) -> Tensor:
         """(n,): each window's mean place, from its own lines and those of the windows like it."""
-        means, chances = self.finder.means(rotors)
+        means, chances = self.finder.means(rotors, HEALTHY_BALANCE)
         votes = (chances[..., None] * self._likeness(means)).sum(1)[window]
         reach = self.finder.reach
         places = torch.arange(-reach, reach + 1, device=votes.device)

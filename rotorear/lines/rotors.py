@@ -16,8 +16,9 @@ _FLUTTER = 0.005  # the standard deviation of a rotor's line
 _SKIRT, _RANGE = 10**-2.8, 10**-3.6  # gusts leave this much beside a line, and far from it
 _NOISE_DB = 2  # by which a band of noise scatters
 _FAINT = 2  # nats: a line with less evidence is not heard
-_BALANCE = 0.005  # how near the mean of the speeds lies to the middle of their range
-_MASKING = 0.2  # nats for each dB: the louder a line, the likelier that it hides another
+# How near the mean of the speeds lies to the middle of their range.
+HEALTHY_BALANCE, FAULTY_BALANCE = 0.005, 0.012
+_MASKING = 0.3  # nats for each dB: the louder a line, the likelier that it hides another
 
 # Which line each rotor is in. A line that is left out is a ghost, and one with two hides a rotor.
 _SHARINGS = [
@@ -102,7 +103,7 @@ class RotorFinder(nn.Module):
         noise = (floor * F.normalize(weight / floor.square(), p=1, dim=1)).sum(1)
         return Rotors(loudest, picks, levels, evidence, to_db(sound), to_db(noise))
 
-    def means(self, rotors: Rotors) -> tuple[Tensor, Tensor]:
+    def means(self, rotors: Rotors, balance: float) -> tuple[Tensor, Tensor]:
         """(n, ways): the mean place for each way to put the rotors in the lines, and its chance.
 
         Rotors speed up and slow down in opposite pairs, which tells where a hidden one is.
@@ -113,7 +114,7 @@ class RotorFinder(nn.Module):
         counts = F.one_hot(self._sharings, ROTORS).sum(1).float().T
         lines = counts.clamp(max=1.0)
         nats = rotors.evidence @ lines + _MASKING * rotors.levels @ (counts - lines)
-        off_balance = (means - middles) / _BALANCE
+        off_balance = (means - middles) / balance
         return means.log() / step, (nats - off_balance.square() / 2).softmax(1)
 
     def smear(self, rotors: Rotors) -> Tensor:

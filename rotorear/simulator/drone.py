@@ -83,6 +83,12 @@ class Airframe:
     severity: Curve  # (fault kind, rotor), from 0 to 1
 
 
+@dataclass(frozen=True)
+class Flight:
+    heard: list[Signal]  # by each microphone
+    shaft_hz: Signal  # the rotors' mean, at each sample
+
+
 def build_airframe(
     drone: str, rng: np.random.Generator, difficulty: Difficulty = NORMAL
 ) -> Airframe:
@@ -103,8 +109,8 @@ def build_airframe(
 
 def record_flight(
     frame: Airframe, direction: str, fault: str, samples: int, rng: np.random.Generator
-) -> list[Signal]:
-    """One flight from both microphones. `fault` is N, or MF or PC with the rotor's number."""
+) -> Flight:
+    """`fault` is N, or MF or PC with the rotor's number."""
     difficulty = frame.difficulty
     shaft_hz = frame.shaft_hz * (1 + MANOEUVRES[direction] + rng.normal(0, 0.002, 4))
     unsteadiness = np.full(4, 0.003)
@@ -134,14 +140,16 @@ def record_flight(
     axes = np.c_[np.full(4, difficulty.common_wander), attitude].astype(np.float32)
     corrections = axes @ np.stack([wander(rng, samples, difficulty.wander_seconds) for _ in axes])
     heard = [_flow_noise(frame.resonances[mic], flow_db, samples, rng) for mic in range(2)]
+    speeds = []
     for rotor in range(4):
         flutter = np.float32(unsteadiness[rotor]) * wander(rng, samples, 0.15)
-        phase = turns(np.float32(shaft_hz[rotor]) * (1 + corrections[rotor] + flutter))
+        speeds.append(np.float32(shaft_hz[rotor]) * (1 + corrections[rotor] + flutter))
+        phase = turns(speeds[-1])
         gusts = 1 + np.float32(0.12) * wander(rng, samples, 0.1)
         amplitudes = from_db(levels_db[:, rotor, : int(_HIGHEST_HZ / shaft_hz[rotor])])
         for mic in range(2):
             heard[mic] += gusts * harmonics(rng, phase, amplitudes[mic])
-    return heard
+    return Flight(heard, np.mean(speeds, axis=0))
 
 
 def _flow_noise(

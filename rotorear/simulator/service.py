@@ -39,7 +39,7 @@ def service_history(today: datetime) -> Iterator[tuple[str, Signal]]:
         worn = replace(frame, levels_db=levels_db, shaft_hz=frame.shaft_hz * rng.normal(1, 0.015))
         legs = zip(rng.permutation(list(MANOEUVRES)), faults.split(), strict=True)
         sound = np.concatenate(
-            [record_flight(worn, way, fault, _LEG, rng)[0] for way, fault in legs]
+            [record_flight(worn, way, fault, _LEG, rng).heard[0] for way, fault in legs]
         )
         noise = np.resize(tracks[rng.integers(len(tracks))], len(sound))
         return np.asarray(sound + _NOISE * sound.std() * noise)
