@@ -224,9 +224,14 @@ class Benchmark:
     def simulated(self) -> Iterator[tuple[str, list[Trial]]]:
         """Two flights in each direction are enrolled; those scanned are up to 8% off in speed."""
         rows: dict[str, list[Trial]] = {}
-        for label, difficulty in (("simulated", NORMAL), ("simulated with `--hard`", HARD)):
+        for label, difficulty, even in (
+            ("simulated", NORMAL, False),
+            ("simulated with `--hard`", HARD, False),
+            ("simulated with `--hard` and even rotors", HARD, True),
+        ):
             for drone in "ABC" * 2:
                 frame = build_airframe(drone, self.rng, difficulty)
+                frame = evened(frame, self.rng) if even else frame
                 monitor = self.enroll_simulated(frame)
                 for way, fault in product(DIRECTIONS, FAULTS):
                     flight = self.fly(frame, way, fault, self.rng.uniform(0.92, 1.08))

@@ -180,6 +180,28 @@ def test_rotors_that_merge_count_for_two():
     assert monitor.rpm == pytest.approx(60 * speeds.mean(), rel=0.005)
 
 
+@pytest.mark.parametrize(
+    "faulty", [(140, 141, 140.5, 155), (122, 141, 153, 155)], ids=["to the other pair", "by 12%"]
+)
+def test_one_of_four_equally_loud_rotors_slows(faulty):
+    pairs = np.array([140, 141, 154, 155])
+    monitor = rotorear.enroll([Recording(rotors(n, pairs), RATE) for n in range(3)])
+    assert scan(monitor, rotors(9, 1.04 * pairs)).verdict == "healthy"
+    assert scan(monitor, rotors(9, faulty)).cause == "one rotor off speed"
+
+
+def test_rotors_too_faint_to_judge_still_give_their_speed():
+    speeds = np.array([31.5, 33, 34, 35.5])
+    monitor = rotorear.enroll([Recording(rotors(n, speeds), RATE) for n in range(3)])
+    sound = rotors(9, 1.03 * speeds, seconds=16)
+    white = np.random.default_rng(0).standard_normal(len(sound))
+    wind = scipy.signal.lfilter(*scipy.signal.butter(1, 200, fs=RATE), white)
+    faint, none = scan(monitor, sound + 1.45 * sound.std() / wind.std() * wind), scan(monitor, wind)
+    assert (faint.verdict, faint.reason) == ("unusable", "is drowned in other sound")
+    assert faint.rpm == pytest.approx(60 * 1.03 * speeds.mean(), rel=0.01)
+    assert (none.reason, none.rpm) == ("has no running rotors", None)
+
+
 def test_misread_windows_are_outvoted_but_steps_and_ramps_stay():
     truth = np.r_[np.full(8, 6000.0), 6500 * 1.008 ** np.arange(6)]
     loudest = truth * np.r_[np.full(8, 1.05), np.full(6, 0.93)]

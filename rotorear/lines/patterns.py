@@ -17,6 +17,8 @@ _STRAY = 0.1  # a slowed rotor seldom lies further than this from every healthy 
 _TONES_DB, _STRAY_TONES_DB = -12.0, -9.0  # against the loudest rotor, what passes for a tone
 _VOUCHES = 6  # a line that has gone vouches for a new one with this many times its own evidence
 _NEAREST, _ALIKE = 3, 12  # examples
+_QUANTILES, _SLACK = 20, 2  # of the lines' power; gusts and beats shift it by this many
+_SKIRTS = 0.02  # of the loudest rotor's power
 _PRECISION = 0.006  # speeds this close are one reading
 
 
@@ -39,13 +41,23 @@ class SpeedPattern(nn.Module):
     evidence: Tensor
     sound: Tensor
     noise: Tensor
+    quantiles: Tensor
     smear: Tensor  # the usual one
     centres: Tensor  # (examples,): the rotors' mean place
 
     def __init__(self, finder: RotorFinder) -> None:
         super().__init__()
         self.finder, self.step = finder, finder.orders.config.order_step
-        for name in ("places", "levels", "evidence", "sound", "noise", "smear", "centres"):
+        for name in (
+            "places",
+            "levels",
+            "evidence",
+            "sound",
+            "noise",
+            "quantiles",
+            "smear",
+            "centres",
+        ):
             self.register_buffer(name, torch.zeros(1))
 
     def learn(self, rotors: Rotors) -> float:
@@ -58,10 +70,11 @@ class SpeedPattern(nn.Module):
         self.places = (rotors.places[window] - shift).clamp(-reach, reach)
         self.levels, self.evidence = rotors.levels[window], rotors.evidence[window]
         self.sound, self.noise = (x[window].gather(1, bands) for x in (rotors.sound, rotors.noise))
+        self.smear = self.finder.smear(rotors).median().clamp(min=1.0)
+        self.quantiles = _quantiles(rotors)[window]
         misfit, fault, _ = self._compare(rotors)
         self.centres = self._centres(rotors, misfit, window, shift)[window] - shift[:, 0]
         itself = torch.arange(len(misfit), device=window.device)[:, None] == window
-        self.smear = self.finder.smear(rotors).median().clamp(min=1.0)
         # Rotors that wander within a window hold no pattern, so a near one is mere chance.
         return float(self._percent(fault + 1e3 * itself, rotors).median() * self.smear)
 
@@ -104,7 +117,16 @@ class SpeedPattern(nn.Module):
         sure = torch.minimum(new, _nats(level - tones - _SCATTER_DB)).sum(1)
         misfit = gone + torch.where(added > _NEW_DB, new.clamp(max=_CHANCE_TONE), new).sum(1)
         fault = gone + torch.maximum(sure, torch.minimum(new.sum(1), _VOUCHES * gone))
+        fault = torch.maximum(fault, (self._moved(rotors) * self.step / _JITTER).square() / 2)
         return misfit, fault, common * (_JITTER / self.step)
+
+    def _moved(self, rotors: Rotors) -> Tensor:
+        """(n, examples): the bands by which a rotor's share of the power has moved against the
+        rest. Unlike the lines, that shows a rotor which has left one twin and joined another."""
+        now, then = _quantiles(rotors)[:, None], self.quantiles
+        higher = (now[..., :-_SLACK] - then[:, _SLACK:]).amax(2)
+        lower = (then[:, :-_SLACK] - now[..., _SLACK:]).amax(2)
+        return (higher + lower).clamp(min=0.0) / self.smear**2  # wandering rotors move it too
 
     def _distances(self, rotors: Rotors) -> tuple[Tensor, Tensor]:
         """(n, its rotors, an example's rotors, examples) nats between two lines. The loudest rotor
@@ -139,6 +161,14 @@ class SpeedPattern(nn.Module):
         places = torch.arange(-self.finder.reach, self.finder.reach + 1, device=means.device)
         distance = (means[..., None] - places) * (self.step / _PRECISION)
         return (distance.square() / -2).clamp(min=-30.0).exp()
+
+
+def _quantiles(rotors: Rotors) -> Tensor:
+    """(n, _QUANTILES): the places below which each share of the lines' power lies."""
+    lines = to_power(rotors.sound) - 2 * to_power(rotors.noise) - _SKIRTS
+    below = lines.clamp(min=1e-9).cumsum(1)
+    shares = (torch.arange(_QUANTILES, device=below.device) + 0.5) / _QUANTILES
+    return (below[..., None] < below[:, -1:, None] * shares).float().sum(1)
 
 
 def _nats(excess_db: Tensor) -> Tensor:

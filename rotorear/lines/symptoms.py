@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rotorear.lines.orders import POOL, OrderSpectra, Spectra, Spectrum, pooled, to_db
+from rotorear.lines.orders import POOL, OrderSpectra, Spectra, Spectrum, dilate, pooled, to_db
 from rotorear.lines.orders import to_power as power
 from rotorear.lines.rotors import Rotors
 
@@ -24,6 +24,7 @@ class Imbalance(nn.Module):
     healthy: Tensor  # (2, orders): the power of the lines, and of the floor
 
     _REACH, _TURN, _FAULTY_TURN = 0.13, 0.18, 0.26  # how far from the others a rotor may lie
+    _SKIRT = 0.016  # short frames spread a line this far
     _NOISE_KEPT = 0.15  # of the floor: about what is left of noise when its mean is subtracted
 
     def __init__(self, orders: OrderSpectra) -> None:
@@ -58,7 +59,8 @@ class Imbalance(nn.Module):
         axis, wide = self.orders, self.orders.span(self._FAULTY_TURN)
         level, floor = (axis.around(x, shaft, [self.blades], wide)[:, 0] for x in fine)
         peak, margin = level.amax(1, True), axis.offset(8)
-        rotors = F.pad(((level > floor + 8) & (level > peak - 25)).float(), (margin, margin))
+        rotors = ((level > floor + 8) & (level > peak - 25)).float()
+        rotors = F.pad(dilate(rotors[:, None], axis.span(self._SKIRT))[:, 0], (margin, margin))
 
         def moved(bands: int) -> Tensor:
             start = margin + wide - self.reach + bands

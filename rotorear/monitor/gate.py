@@ -39,6 +39,7 @@ class Gate:
     clear: float = 2.0
     burst_db: float = 8
     speed_step: float = 0.2  # the rotors of one drone lie this close; the peaks of noise do not
+    steady_step: float = 0.02
     resemblance: float = 0.4
     heard_share: float = 0.65  # of a sound whose lines are faint
     likeness: float = 0.35
@@ -76,6 +77,15 @@ class Gate:
         loud = records["level"] > np.percentile(records["level"], 25) + self.burst_db
         unlike = sustained(records["resemblance"]) < self.resemblance
         return np.asarray(((loud & (records["clarity"] < self.clear)) | unlike) & self.propellers)
+
+    def faint_rotors(self, records: Records) -> Mask:
+        """Windows that may be too faint to judge, but whose lines are the drone's at one speed."""
+        steady = abs(np.log(records["rpm"] / sustained(records["rpm"]))) < self.steady_step
+        alike = sustained(records["resemblance"]) >= self.resemblance
+        lines = (sustained(records["clarity"]) >= self.faint) & (
+            records["mains"] < self.mains_share
+        )
+        return np.asarray(steady & alike & lines & self.propellers)
 
     def clarity(self, records: Records) -> NDArray[np.float32]:
         """From 1 up, a window by itself sounds like running rotors."""

@@ -188,14 +188,18 @@ class Scan:
     def _without_flight(self, found: Finding, states: States) -> Finding:
         if np.mean(states == State.CLIPPED) > 0.25:
             return replace(found, reason=UNHEARD[State.CLIPPED])
-        speeds = found.records["rpm"][states == State.FOREIGN]
-        if self.monitor.rpm and len(speeds) > len(states) / 2:
-            rpm = self._rpm(found.records[states == State.FOREIGN])
-            if rpm and np.mean(abs(np.log(speeds / rpm)) < self.monitor.gate.speed_step) > 0.75:
+        records, gate, foreign = found.records, self.monitor.gate, states == State.FOREIGN
+        if foreign.mean() > 0.5 and (rpm := self._rpm(records[foreign])):
+            if np.mean(abs(np.log(records["rpm"][foreign] / rpm)) < gate.speed_step) > 0.75:
                 reason = f"{NO_ROTORS} near the enrolled {self.monitor.rpm:,.0f} RPM"
-                through_time = self._rpm_timeline(found.records, states == State.FOREIGN)
-                return replace(found, reason=reason, rpm=rpm, rpm_timeline=through_time)
+                return self._with_speed(replace(found, reason=reason), foreign)
+        elif (faint := gate.faint_rotors(records)).sum() >= max(BRIEF + 1, 0.75 * len(records)):
+            return self._with_speed(replace(found, reason=UNHEARD[State.MASKED]), faint)
         return found
+
+    def _with_speed(self, found: Finding, heard: Mask) -> Finding:
+        through_time = self._rpm_timeline(found.records, heard)
+        return replace(found, rpm=self._rpm(found.records[heard]), rpm_timeline=through_time)
 
     def _rpm(self, records: Records) -> float | None:
         return float(np.median(steady_speeds(records)).round()) if self.monitor.rpm else None

@@ -24,12 +24,12 @@ def steady_speeds(records: Records) -> Scores:
 def _voted(records: Records) -> Scores:
     """The loudest rotor is heard in any noise; how far the mean lies from it is what can be wrong.
 
-    Until that rotor's speed takes a step the manoeuvre is the same, so those windows vote on it.
+    Where that rotor's speed is the same so is the manoeuvre, and those windows vote on it.
     """
     loudest = np.log(records["loudest_rpm"], dtype=float)
     own = np.log(records["rpm"]) - loudest
-    steps = np.cumsum((np.diff(loudest, prepend=loudest[0]) / _MANOEUVRE) ** 4)
-    weights, distances = np.exp(-abs(_around(steps, np.inf) - steps[:, None])), _around(own, 0)
+    steps = (_around(loudest, np.inf) - loudest[:, None]) / _MANOEUVRE
+    weights, distances = np.exp(-(steps**4)), _around(own, 0)
     best, total = np.zeros_like(own), np.zeros_like(own)
     for candidate in distances.T:
         votes = weights * np.exp(-(((distances - candidate[:, None]) / _AGREED) ** 2) / 2)
