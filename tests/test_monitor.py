@@ -199,6 +199,7 @@ def test_rotors_too_faint_to_judge_still_give_their_speed():
     faint, none = scan(monitor, sound + 1.45 * sound.std() / wind.std() * wind), scan(monitor, wind)
     assert (faint.verdict, faint.reason) == ("unusable", "is drowned in other sound")
     assert faint.rpm == pytest.approx(60 * 1.03 * speeds.mean(), rel=0.01)
+    assert (faint.flight_seconds, faint.unheard_seconds) == (0, 16)
     assert (none.reason, none.rpm) == ("has no running rotors", None)
 
 

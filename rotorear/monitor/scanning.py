@@ -194,6 +194,7 @@ class Scan:
                 reason = f"{NO_ROTORS} near the enrolled {self.monitor.rpm:,.0f} RPM"
                 return self._with_speed(replace(found, reason=reason), foreign)
         elif (faint := gate.faint_rotors(records)).sum() >= max(BRIEF + 1, 0.75 * len(records)):
+            found = replace(found, unheard_seconds=WINDOW_SECONDS * float(faint.sum()))
             return self._with_speed(replace(found, reason=UNHEARD[State.MASKED]), faint)
         return found
 
