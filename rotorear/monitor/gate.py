@@ -39,7 +39,7 @@ class Gate:
     clear: float = 2.0
     burst_db: float = 8
     speed_step: float = 0.2  # the rotors of one drone lie this close; the peaks of noise do not
-    steady_step: float = 0.02
+    steady_step: float = 0.02  # noise does not hold one speed this closely
     resemblance: float = 0.4
     heard_share: float = 0.65  # of a sound whose lines are faint
     likeness: float = 0.35
@@ -75,21 +75,22 @@ class Gate:
         """Of judged windows, those that may show a fault, but not health: in a burst of noise, or
         with the lines of some other machine."""
         loud = records["level"] > np.percentile(records["level"], 25) + self.burst_db
-        unlike = sustained(records["resemblance"]) < self.resemblance
-        return np.asarray(((loud & (records["clarity"] < self.clear)) | unlike) & self.propellers)
+        burst = loud & (records["clarity"] < self.clear)
+        return np.asarray((burst | self._unlike(records)) & self.propellers)
 
     def faint_rotors(self, records: Records) -> Mask:
         """Windows that may be too faint to judge, but whose lines are the drone's at one speed."""
         steady = abs(np.log(records["rpm"] / sustained(records["rpm"]))) < self.steady_step
-        alike = sustained(records["resemblance"]) >= self.resemblance
-        lines = (sustained(records["clarity"]) >= self.faint) & (
-            records["mains"] < self.mains_share
-        )
-        return np.asarray(steady & alike & lines & self.propellers)
+        lines = sustained(records["clarity"]) >= self.faint
+        own = ~self._unlike(records) & (records["mains"] < self.mains_share)
+        return np.asarray(steady & lines & own & self.propellers)
 
     def clarity(self, records: Records) -> NDArray[np.float32]:
         """From 1 up, a window by itself sounds like running rotors."""
         return records["clarity"] if self.propellers else records["likeness"] / self.likeness
+
+    def _unlike(self, records: Records) -> Mask:
+        return sustained(records["resemblance"]) < self.resemblance
 
     def _by_chance(self, records: Records, heard: Mask) -> bool:
         """Faint lines that come and go while the sound stays are a background's tones."""

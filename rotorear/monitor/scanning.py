@@ -158,16 +158,14 @@ class Scan:
         over, lost = timeline > threshold, self.listener.damage.lost
         symptoms, diagnosis = self._diagnose(records, over if over.any() else judged)
         found = replace(
-            found,
+            self._with_speed(found, judged),
             verdict="healthy",
             score=float(timeline[judged].max()),
             reason="",
             flight_seconds=min(end - start, WINDOW_SECONDS * float(judged.sum())),
-            rpm=self._rpm(records[judged]),
             symptoms=symptoms,
             unheard_seconds=WINDOW_SECONDS * float(unheard.sum()),
             timeline=timeline,
-            rpm_timeline=self._rpm_timeline(records, judged),
         )
         if over.any():
             intervals = [
@@ -189,27 +187,29 @@ class Scan:
         if np.mean(states == State.CLIPPED) > 0.25:
             return replace(found, reason=UNHEARD[State.CLIPPED])
         records, gate, foreign = found.records, self.monitor.gate, states == State.FOREIGN
-        if foreign.mean() > 0.5 and (rpm := self._rpm(records[foreign])):
-            if np.mean(abs(np.log(records["rpm"][foreign] / rpm)) < gate.speed_step) > 0.75:
+        if foreign.mean() > 0.5:
+            other, speeds = self._with_speed(found, foreign), records["rpm"][foreign]
+            if other.rpm and np.mean(abs(np.log(speeds / other.rpm)) < gate.speed_step) > 0.75:
                 reason = f"{NO_ROTORS} near the enrolled {self.monitor.rpm:,.0f} RPM"
-                return self._with_speed(replace(found, reason=reason), foreign)
-        elif (faint := gate.faint_rotors(records)).sum() >= max(BRIEF + 1, 0.75 * len(records)):
-            found = replace(found, unheard_seconds=WINDOW_SECONDS * float(faint.sum()))
-            return self._with_speed(replace(found, reason=UNHEARD[State.MASKED]), faint)
+                return replace(other, reason=reason)
+            return found
+        faint = gate.faint_rotors(records)
+        if faint.sum() >= max(_SHORTEST_FLIGHT, 0.75 * len(records)):
+            return replace(
+                self._with_speed(found, faint),
+                reason=UNHEARD[State.MASKED],
+                unheard_seconds=WINDOW_SECONDS * float(faint.sum()),
+            )
         return found
 
     def _with_speed(self, found: Finding, heard: Mask) -> Finding:
-        through_time = self._rpm_timeline(found.records, heard)
-        return replace(found, rpm=self._rpm(found.records[heard]), rpm_timeline=through_time)
+        speeds = np.full(len(heard), np.nan)
+        for start, stop in runs_of(heard) if self.monitor.rpm else ():
+            speeds[start:stop] = steady_speeds(found.records[start:stop])
+        return replace(found, rpm=self._rpm(found.records[heard]), rpm_timeline=speeds)
 
     def _rpm(self, records: Records) -> float | None:
         return float(np.median(steady_speeds(records)).round()) if self.monitor.rpm else None
-
-    def _rpm_timeline(self, records: Records, heard: Mask) -> Scores:
-        speeds = np.full(len(records), np.nan)
-        for start, stop in runs_of(heard) if self.monitor.rpm else ():
-            speeds[start:stop] = steady_speeds(records[start:stop])
-        return speeds
 
     def _diagnose(self, records: Records, chosen: Mask) -> tuple[dict[str, float], Diagnosis]:
         """From the chosen windows; of an alarm, from those that are over by themselves."""
