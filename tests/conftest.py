@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
-from sounds import write_challenge, write_classes
+from support.project import ROOT, TINY
+from support.sounds import write_challenge, write_classes
 
 from rotorear.classify import fitting
 from rotorear.cli import main
@@ -21,12 +22,6 @@ settings.load_profile("seeded")
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this when it is imported
-
-ROOT = Path(__file__).parents[1]
-
-# A network of 16 mel bands trains in a blink and takes the same code paths.
-TINY = ("--n-mels", 16, "--epochs", 2, "--batch-size", 8, "--device", "cpu")
-QUICK = ("--trees", 200, "--epochs", 3, "--batch-size", 16, "--device", "cpu")  # for classify
 
 
 @dataclass
@@ -97,7 +92,7 @@ def browse():
         pytest.skip("needs chromium on the PATH")
     from playwright.sync_api import sync_playwright
 
-    faults = (ROOT / "tests/page_faults.js").read_text("utf-8")
+    faults = (ROOT / "tests/support/page_faults.js").read_text("utf-8")
     views = [("print", "dark", 688), ("screen", "dark", 1280), ("screen", "light", 390)]
 
     def open_page(path):
@@ -130,12 +125,6 @@ def checkout(tmp_path):
     for path in [*ROOT.glob("*.py"), ROOT / "config.yaml"]:
         shutil.copy(path, copy)
     return copy
-
-
-def edit(path, old, new):
-    source = path.read_text("utf-8")
-    assert old in source
-    path.write_text(source.replace(old, new, 1), "utf-8")
 
 
 @pytest.fixture

@@ -1,0 +1,387 @@
+import csv
+import io
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+import torch
+import torchaudio
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+from support.project import QUICK
+from support.sounds import forest, machine, write, write_classes
+
+from rotorear.classify import augment, decoys, fitting, jobs
+from rotorear.classify.data import choose_classes, read_labelled
+from rotorear.classify.evaluation import Predictions, deal_groups
+from rotorear.classify.model import Design, Model
+from rotorear.classify.network import Cnn
+from rotorear.classify.spectra import FLOOR, SCREEN_FRAMES, Spectra
+from rotorear.classify.texture import Texture
+from rotorear.cli import main
+from rotorear.errors import RotorearError
+
+pytestmark = pytest.mark.usefixtures("few_draws")
+FAULTS = ("healthy", "bearing", "propeller")
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, few_draws):
+    root = write_classes(tmp_path_factory.mktemp("classify"), first_seed=100)
+    assert (
+        main(["classify", "train", str(root), "--model", str(root / "m.pth"), *map(str, QUICK)])
+        == 0
+    )
+    return root / "m.pth"
+
+
+@pytest.fixture(scope="module")
+def faults(tmp_path_factory, few_draws):
+    """Folders of three classes to train on and to test on, and their model."""
+    root = tmp_path_factory.mktemp("faults")
+    for n in range(24):
+        fault = FAULTS[n % 3]
+        write(root / ("train" if n < 15 else "test") / fault / f"{n}.wav", machine(n, fault), 12000)
+    words = ("classify", "train", root / "train", "--model", root / "m.pth", *QUICK, "--trees", 40)
+    assert main(list(map(str, words))) == 0
+    return root
+
+
+def predictions(cli, model, *words):
+    cli.ok("classify", "predict", *words, "--model", model, "--out", "out.csv")
+    with open("out.csv", encoding="utf-8-sig") as file:
+        return {
+            Path(row["file"]).stem: (row["label"], float(row["probability"]))
+            for row in csv.DictReader(file)
+        }
+
+
+def row_of(printed, member):
+    return next(line.split()[1:] for line in printed.splitlines() if line.startswith(f"{member} "))
+
+
+def test_the_features_are_the_published_ones_and_the_cnn_has_a_million_parameters():
+    audio = torch.from_numpy(np.stack([forest(0, True), forest(1, False)]))
+    fine, mel = (
+        10 * (torchaudio.transforms.MelSpectrogram(12000, 1024, n_mels=n)(audio) + FLOOR).log10()
+        for n in (100, 55)
+    )
+    mfcc = (fine.mT @ torchaudio.functional.create_dct(55, 100, "ortho")).mT
+    deltas = torchaudio.functional.compute_deltas(mel)
+    expected = torch.cat([mfcc.mean(2), mel.mean(2), mfcc.std(2), mel.std(2), deltas.std(2)], 1)
+    assert expected.shape == (2, 275)
+    torch.testing.assert_close(Spectra().summary(Spectra()(audio)), expected, rtol=1e-4, atol=1e-3)
+    assert sum(p.numel() for p in Cnn(2).parameters()) == pytest.approx(1e6, rel=0.05)
+
+
+def test_the_screens_frames_are_a_quarter_of_the_spectrogram():
+    audio, spectra = torch.from_numpy(forest(0, True))[None].half(), Spectra()
+    whole = spectra(audio).fine[:, SCREEN_FRAMES]
+    torch.testing.assert_close(spectra.for_screen(audio), whole, rtol=0, atol=1e-3)
+
+
+def test_texture_tells_lines_from_noise_and_follows_the_pitch_at_any_gain():
+    noise, time = forest(0, False), np.arange(36000) / 12000
+    sounds = [noise, *(noise + (hertz * time) % 1 - 0.5 for hertz in (130, 260))]
+    mel = Spectra()(torch.tensor(np.stack(sounds))).fine
+    found = Texture()(mel)
+    torch.testing.assert_close(Texture()(mel + 20), found, rtol=0, atol=0.02)
+    steady_detail, pitch_hz = found[:, 0], 60 * 15 ** (found[:, -3] / 95)
+    assert (steady_detail[1:] > 10 * steady_detail[0]).all()
+    assert pitch_hz[1:].tolist() == pytest.approx([130, 260], rel=0.03)
+
+
+@pytest.mark.parametrize(("background", "added"), [(True, 0), (False, 1)])
+def test_mixup_adds_only_background_or_else_the_clips_own_class(background, added):
+    time, hertz = torch.arange(36000) / 12000, torch.tensor([500, 1000, 1500, 2000, 2500])
+    mixes, audio = [], torch.sin(2 * torch.pi * hertz[:, None] * time)  # the last is a decoy
+    augmenter = augment.Augmenter(
+        audio, torch.tensor([0, 1, 2, 1]), background, lambda x: mixes.append(x) or Spectra()(x)
+    )
+    torch.manual_seed(0)
+    augmenter(*augmenter.fetch(torch.full((32,), 3)))
+    levels = torch.fft.rfft(mixes[0]).abs()[:, 3 * hertz]
+    heard = (levels > 0.02 * levels[:, 3:4]).any(0)
+    assert heard.nonzero()[:, 0].tolist() == [added, 3]
+
+
+@given(st.lists(st.integers(1, 300), min_size=2, max_size=5), st.sampled_from([0, 24, 2000]))
+def test_each_class_is_drawn_as_often_and_decoys_never_swamp_them(sizes, spare):
+    labels = torch.repeat_interleave(torch.tensor(sizes))
+    rows = augment.balanced_rows(labels, spare)
+    assert len(rows.unique()) == len(labels) + spare
+    counts = labels[rows[rows < len(labels)]].bincount()
+    assert counts.min() > 0.85 * counts.max()
+    assert counts.sum() > 0.55 * len(rows)
+
+
+def test_pitch_is_varied_for_many_sources_and_mostly_kept_for_one_machine():
+    time, labels = np.arange(36000) / 12000, torch.arange(16) % 2
+
+    def share(pitches):
+        audio = np.stack([forest(n, 0) + (hz * time) % 1 - 0.5 for n, hz in enumerate(pitches)])
+        lines = Texture().detail(Spectra()(torch.tensor(audio)).fine).mean(1)
+        return augment.share_to_vary(lines, labels)
+
+    assert share(np.geomspace(90, 400, 16)) == 1
+    assert share([150, 155] * 8) < 0.2
+
+
+def test_decoys_are_finite_and_of_unit_power_even_beside_silent_backgrounds():
+    torch.manual_seed(0)
+    made = decoys.make_decoys(torch.zeros(1, 36000))
+    assert made.shape == (decoys.BATCH, 36000)
+    assert made.isfinite().all()
+    assert made[:16].square().mean(1).tolist() == pytest.approx([1] * 16, abs=1e-3)
+
+
+@given(st.lists(st.integers(0, 8), min_size=1), st.lists(st.integers(0, 8), min_size=1))
+def test_two_classes_figures_agree_with_scikit_learn(background, positives):
+    truth = np.repeat([0, 1], [len(background), len(positives)])
+    found = np.array(background + positives) / 8
+    expected = [
+        metrics.accuracy_score(truth, found >= 0.5),
+        metrics.balanced_accuracy_score(truth, found >= 0.5),
+        metrics.roc_auc_score(truth, found),
+        metrics.average_precision_score(truth, found),
+    ]
+    judged = Predictions(("a", "b"), truth, {"both": np.c_[1 - found, found]})
+    assert list(judged.figures("both").values()) == pytest.approx(100 * np.array(expected))
+
+
+def test_three_classes_figures_and_confusion():
+    found = np.eye(3)[[0, 0, 0, 1, 1, 1]]
+    judged = Predictions(("a", "b", "c"), np.array([0, 0, 0, 0, 1, 2]), {"both": found})
+    assert judged.confusion().tolist() == [[3, 1, 0], [0, 1, 0], [0, 1, 0]]
+    assert judged.figures("both") == pytest.approx(
+        {"accuracy": 400 / 6, "balanced accuracy": 175 / 3, "macro F1": 100 * (6 / 7 + 1 / 2) / 3}
+    )
+
+
+def test_a_group_stays_in_one_fold_and_positives_are_spread():
+    groups, truth = [str(n // 2) for n in range(24)], np.arange(24) < 6
+    folds = deal_groups(groups, truth, 3)
+    assert len(set(zip(groups, folds, strict=True))) == 12
+    assert set(folds[:6]) == {"1", "2", "3"}
+
+
+def test_the_background_comes_first():
+    assert choose_classes(["healthy", "faulty", "faulty"]) == (("healthy", "faulty"), True)
+    assert choose_classes("abb").names == choose_classes("aab", "A").names == ("b", "a")
+    assert choose_classes("ab", tie="a").names == ("b", "a")
+    assert choose_classes(["z", "ok", "a"]) == (("ok", "a", "z"), True)
+    assert choose_classes("cba") == (("a", "b", "c"), False)
+    assert choose_classes("cba", background="C") == (("c", "a", "b"), True)
+    for arguments, message in [
+        (["ab"], "Say with --positive"),
+        (["abb", "c"], "not 'c'"),
+        (["abc", None, "d"], "not 'd'"),
+        (["abc", "a"], "is for two classes"),
+        (["ab", "a", "a"], "both"),
+        (["aa"], "two classes or more"),
+    ]:
+        with pytest.raises(RotorearError, match=message):
+            choose_classes(*arguments)
+
+
+def test_eval_prints_each_member_and_the_energy_and_plots(cli, trained, labelled, no_network):
+    outcome = cli.ok("classify", "eval", labelled, "--model", trained, "--plot", "pr.png")
+    assert row_of(outcome.out, "both") == ["100.00"] * 4
+    assert row_of(outcome.out, "xgboost")[2] == row_of(outcome.out, "cnn")[2] == "100.00"
+    assert " Wh and " in outcome.out
+    assert Path("pr.png").read_bytes().startswith(b"\x89PNG")
+    assert "flatter" not in outcome.err
+    assert (
+        "18 of these clips were in the training"
+        in cli.ok("classify", "eval", trained.parent, "--model", trained).err
+    )
+
+
+def test_predict_takes_any_rate_and_length(cli, trained):
+    saw, calm = forest(0, True), forest(1, False)
+    write(Path("new/saw.wav"), saw, 12000)
+    write(Path("new/high.wav"), np.stack([soxr.resample(saw, 12000, 44100)] * 2, 1), 44100)
+    write(Path("new/short.wav"), saw[:5000], 12000)
+    write(Path("new/mirrored.wav"), np.tile(np.r_[saw[:5000], saw[:5000][::-1]], 4)[:36000], 12000)
+    write(Path("new/calm.wav"), calm, 12000)
+    write(Path("new/long.wav"), np.r_[calm, saw, calm], 12000)
+    write(Path("new/silent.wav"), np.zeros(36000), 12000)
+    found = predictions(cli, trained, "new")
+    assert [found[name][0] for name in ("saw", "high", "calm")] == [
+        "chainsaw",
+        "chainsaw",
+        "environment",
+    ]
+    assert found["short"][1] == pytest.approx(found["mirrored"][1], abs=1e-5)
+    assert found["long"][1] == pytest.approx((found["saw"][1] + 2 * found["calm"][1]) / 3, abs=1e-5)
+    assert predictions(cli, trained, "new", "--peak")["long"] == pytest.approx(found["saw"])
+    assert predictions(cli, trained, "new", "--threshold", 0)["calm"][0] == "chainsaw"
+
+
+def test_predict_does_not_import_scikit_learn(trained, labelled, tmp_path):
+    code = "import sys; from rotorear.cli import main; sys.exit(main() or 'sklearn' in sys.modules)"
+    words = ["classify", "predict", labelled, "--model", trained, "--out", tmp_path / "out.csv"]
+    subprocess.run([sys.executable, "-c", code, *words], check=True)
+
+
+def test_the_screen_only_dismisses_and_fast_mode_asks_the_cnn_only_where_in_doubt(trained):
+    model = replace(
+        Model.load(trained, torch.device("cpu")), design=Design(screen_doubt=0.1, doubt=0.05)
+    )
+    audio = [torch.from_numpy(np.stack([forest(n, n / 300) for n in range(70)] + [forest(0, 1)]))]
+    by_trees, by_cnn = model.members(audio)
+    whole = model.probabilities(audio, screen=False)
+    np.testing.assert_allclose(whole, 0.6 * by_trees + 0.4 * by_cnn, atol=1e-5)
+
+    sure = by_trees.max(1, keepdims=True) >= 0.95
+    fast = model.probabilities(audio, screen=False, fast=True)
+    np.testing.assert_allclose(fast, np.where(sure, by_trees, whole), atol=1e-5)
+
+    features = model.features
+    by_screen = model.screen(features.for_screen(features.spectra.for_screen(audio[0])))
+    clear = by_screen[:, :1] >= 0.9
+    screened = model.probabilities(audio)
+    np.testing.assert_allclose(screened, np.where(clear, by_screen, whole), atol=1e-5)
+    assert all(0 < rows.sum() < 71 for rows in (sure, clear, by_screen[:, 1] >= 0.9))
+
+
+def test_decoys_keep_it_quiet_on_sounds_that_it_never_heard(cli, trained, monkeypatch):
+    time = np.arange(36000) / 12000
+    for hertz in (450, 600, 800, 1100):
+        siren = np.cumsum(hertz * (1 + 0.15 * np.sin(5 * time))) / 12000 % 1 - 0.5
+        bell = sum(np.sin(2 * np.pi * hertz * mode * time) for mode in (1, 1.19, 2, 2.7, 4.1))
+        for name, sound in (("siren", 0.4 * siren), ("bell", 0.2 * bell * np.exp(-time))):
+            write(Path(f"new/{name}{hertz}.wav"), forest(hertz, False) + sound, 12000)
+    assert {label for label, _ in predictions(cli, trained, "new").values()} == {"environment"}
+    monkeypatch.setattr(fitting, "_DECOYS", 0)
+    cli.ok("classify", "train", trained.parent, "--model", "bare.pth", *QUICK)
+    assert "chainsaw" in {label for label, _ in predictions(cli, "bare.pth", "new").values()}
+
+
+def test_eval_of_three_classes_gives_macro_f1_and_the_confusion_matrix(cli, faults):
+    printed = cli.ok("classify", "eval", faults / "test", "--model", faults / "m.pth").out
+    assert "macro F1" in printed
+    assert row_of(printed, "both") == ["100.00"] * 3
+    assert row_of(printed, " 2") == ["bearing", "0", "3", "0"]
+    assert (faults / "m.confusion.png").read_bytes().startswith(b"\x89PNG")
+    assert "is for two classes" in cli.refuses(
+        "classify", "eval", faults / "test", "--model", faults / "m.pth", "--threshold", 0.3
+    )
+
+
+def test_predict_of_three_classes_gives_each_ones_probability(cli, faults):
+    calm, worn = machine(50, "healthy"), machine(51, "bearing")
+    for name, sound in (("calm", calm), ("long", np.r_[calm, worn, calm]), ("worn", worn)):
+        write(Path(f"new/{name}.wav"), sound, 12000)
+    found = predictions(cli, faults / "m.pth", "new")
+    assert [label for label, _ in found.values()] == ["healthy", "healthy", "bearing"]
+    with open("out.csv") as file:
+        header, *rows = csv.reader(file)
+    assert header == ["file", "label", "probability", *(f"probability_{x}" for x in FAULTS)]
+    figures = np.array([row[2:] for row in rows], float)
+    assert figures[:, 1:].sum(1) == pytest.approx(1)
+    assert (figures[:, 0] == figures[:, 1:].max(1)).all()
+    peak = predictions(cli, faults / "m.pth", "new", "--peak")["long"]
+    assert peak == ("bearing", pytest.approx(found["worn"][1], abs=1e-5))
+
+
+def test_cross_validation_of_classes_without_a_background(cli):
+    rows = ["file_name,Kind,fold,day"]
+    for n in range(18):
+        write(Path(f"{n}.wav"), machine(n, FAULTS[n % 3]), 12000)
+        rows.append(f"{n}.wav,{'abc'[n % 3]},{n % 2},{n % 3}")
+    Path("clips.csv").write_text("\n".join(rows))
+    words = ("classify", "cv", "clips.csv", "--label-column", "Kind", *QUICK, "--trees", 20)
+    printed = cli.ok(*words, "--fold-column", "fold", "--epochs", 1, "--plot", "c.svg").out
+    assert row_of(printed, "both") == ["100.00"] * 3
+    assert "18 of 18 clips are right" in Path("c.svg").read_text("utf-8")
+    assert "no 'a' is left to train on" in cli.refuses(*words, "--fold-column", "day")
+
+
+@pytest.mark.parametrize(
+    "by", [("--fold-column", "Fold"), ("--group-column", "source", "--folds", 2)]
+)
+def test_cross_validation_never_trains_on_what_it_judges(cli, labelled, monkeypatch, by):
+    real, sizes = jobs._every_way, []
+
+    def judge(model, clips):
+        sizes.append((len(model.trained_on), len(clips)))
+        assert set(model.trained_on.values()).isdisjoint(clips.fingerprints.values())
+        return real(model, clips)
+
+    monkeypatch.setattr(jobs, "_every_way", judge)
+    printed = cli.ok("classify", "cv", labelled, *by, *QUICK, "--epochs", 1).out
+    assert row_of(printed, "both")[2] == "100.00"
+    assert sizes == [(9, 9)] * 2
+
+
+def test_a_table_saved_by_a_spreadsheet_gives_the_folders_clips(labelled):
+    text = (labelled / "metadata.csv").read_text().replace(",", ";").replace("/", "\\")
+    text = text.replace("file_name;label", "File Name;LABEL").replace(";chainsaw", ";Chainsaw", 2)
+    (labelled / "saved.csv").write_text(text, "utf-8-sig", newline="\r\n")
+    assert (
+        read_labelled(str(labelled / "saved.csv"), "").labels
+        == read_labelled(str(labelled), "").labels
+    )
+
+
+def test_bad_data_is_refused_by_name(cli, labelled, trained, model):
+    train = ("classify", "train", labelled, "--model", "new.pth")
+    assert "There is no owner/typo" in cli.refuses(
+        "classify", "train", "owner/typo", "--model", "m"
+    )
+    assert "is a detector" in cli.refuses("classify", "eval", labelled, "--model", model)
+    assert "is a classifier" in cli.refuses(
+        "eval", "--model-dir", trained.parent, "--model-path", "m.pth"
+    )
+    (labelled / "chainsaw/empty.wav").touch()
+    assert "empty.wav: is empty" in cli.refuses(*train)
+    shutil.copytree(labelled / "chainsaw", labelled / "third")
+    assert "'third': 7 clips" in cli.refuses(*train, "--positive", "third")
+    assert "third" in cli.refuses("classify", "eval", labelled, "--model", trained)
+    assert not Path("new.pth").exists()
+
+
+@pytest.mark.parametrize(
+    ("module", "words"),
+    [
+        ("xgboost", ("classify", "train", "data", "--model", "m")),
+        ("codecarbon", ("train", "--energy")),
+    ],
+)
+def test_a_missing_extra_is_named(cli, monkeypatch, module, words):
+    monkeypatch.setitem(sys.modules, module, None)
+    assert f"pip install {module}" in cli.refuses(*words)
+
+
+@pytest.mark.parametrize("named", [True, False], ids=["class labels", "plain numbers"])
+def test_the_hubs_form_in_which_zero_is_the_chainsaw(cli, trained, monkeypatch, no_network, named):
+    import datasets
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", Path("cache").absolute())
+    cells = [{"bytes": b"", "path": "empty.wav"}]
+    for n, (rate, seconds) in enumerate([(12000, 3), (8000, 3), (24000, 1), (12000, 3.2)] * 2):
+        soundfile.write(file := io.BytesIO(), forest(n, n < 4, seconds, rate), rate, format="WAV")
+        cells.append({"bytes": file.getvalue(), "path": f"{n}.wav"})
+    label = (
+        datasets.ClassLabel(names=["chainsaw", "environment"]) if named else datasets.Value("int64")
+    )
+    schema = datasets.Features({"audio": datasets.Audio(), "label": label}).arrow_schema
+    Path("hub/data").mkdir(parents=True)
+    for split, rows in (("test", 9), ("train", 3)):
+        table = pa.table({"audio": cells[:rows], "label": ([1] + [0] * 4 + [1] * 4)[:rows]}, schema)
+        pq.write_table(table, f"hub/data/{split}-00000-of-00001.parquet")
+    outcome = cli.ok("classify", "eval", "hub", "--model", trained, "--plot", "pr.svg")
+    assert "8 clips, 4 of them 'chainsaw'" in outcome.out
+    assert float(row_of(outcome.out, "both")[2]) > 90
+    assert "test row 0: is empty" in outcome.err
+    assert no_network == []

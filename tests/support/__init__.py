@@ -1,0 +1,1 @@
+"""Made-up sounds and other helpers that the tests share."""
