@@ -12,10 +12,11 @@ from rotorear.cli import (
     data,
     demo,
     doctor,
+    enroll,
     entry,
     export,
     info,
-    monitor,
+    scan,
     sweep,
 )
 from rotorear.cli.flags import add_commands
@@ -37,8 +38,8 @@ COMMANDS: dict[str, Callable[[argparse.ArgumentParser], None]] = {
     "submit": entry.submit,
     "export": export.export,
     "info": info.info,
-    "enroll": monitor.enroll,
-    "scan": monitor.scan,
+    "enroll": enroll.enroll,
+    "scan": scan.scan,
     "classify": classify.classify,
     "download": data.download,
     "simulate": data.simulate,

@@ -9,8 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rotorear.classify import EPOCHS
-from rotorear.cli.flags import add_commands, add_model, add_settings, settings_from
-from rotorear.cli.monitor import add_recordings_and_model
+from rotorear.cli.flags import (
+    add_commands,
+    add_model,
+    add_recordings_and_model,
+    add_settings,
+    settings_from,
+)
 from rotorear.config import TRAINING_KEYS
 from rotorear.errors import import_extra
 from rotorear.storage.outputs import MODEL, PLOT, prepare_outputs, table_with

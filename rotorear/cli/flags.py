@@ -34,6 +34,11 @@ def add_model(parser: argparse.ArgumentParser, text: str, *, required: bool = Tr
     parser.add_argument("--model", metavar="FILE", help=text, **options)
 
 
+def add_recordings_and_model(parser: argparse.ArgumentParser, model_help: str) -> None:
+    parser.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="files or folders")
+    add_model(parser, model_help)
+
+
 def assignment(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not key or not equals:

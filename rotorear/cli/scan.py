@@ -1,4 +1,4 @@
-"""The commands for one's own drone."""
+"""The command that judges recordings of one's own drone."""
 
 import contextlib
 import os
@@ -8,73 +8,11 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from rotorear.cli.flags import add_model, add_settings, settings_from
-from rotorear.config import DEFAULT_FALSE_ALARM_RATE, ENROLMENT_DETECTOR, TRAINING_KEYS
+from rotorear.cli.flags import add_recordings_and_model, add_settings, settings_from
 from rotorear.errors import RotorearError
 
 _EXIT_BITS = {"healthy": 0, "anomalous": 1, "unusable": 2}
 _STDIN = Path("-")
-
-
-def rate(text: str) -> float:
-    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
-
-
-def add_recordings_and_model(parser: ArgumentParser, model_help: str) -> None:
-    parser.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="files or folders")
-    add_model(parser, model_help)
-
-
-def enroll(parser: ArgumentParser) -> None:
-    """Learn what your drone sounds like from healthy recordings, and set a threshold."""
-
-    def action(arguments: Namespace) -> None:
-        settings = settings_from(arguments)
-        from rotorear.audio import expand
-        from rotorear.monitor.enrolment import enroll
-        from rotorear.monitor.output import describe, describe_trial
-        from rotorear.runtime.energy import Meter
-        from rotorear.storage.outputs import MODEL, prepare_outputs
-
-        paths, faulty = expand(arguments.paths), expand(arguments.faulty)
-        if both := {path.resolve() for path in paths} & {path.resolve() for path in faulty}:
-            raise RotorearError(f"{min(both)} is given both as healthy and as faulty.")
-        prepare_outputs((arguments.model, MODEL))
-        with (meter := Meter(settings.energy)).measure("decoding, features and fitting"):
-            rotors = {"blades": arguments.blades, "rpm": arguments.rpm}
-            monitor = enroll(paths, settings, arguments.false_alarm_rate, **rotors)
-        monitor.save(arguments.model)
-        print(
-            *describe(monitor),
-            *(describe_trial([monitor.scan(path) for path in faulty]) if faulty else ()),
-            *meter.readings,
-            f"Saved the model as {arguments.model}.",
-            sep="\n",
-        )
-
-    add_recordings_and_model(parser, "the model file to write")
-    parser.add_argument(
-        "--false-alarm-rate",
-        metavar="RATE",
-        type=rate,
-        default=DEFAULT_FALSE_ALARM_RATE,
-        help="the share of healthy recordings that may be flagged, as 0.05 or 5%% [%(default)s]",
-    )
-    parser.add_argument("--blades", metavar="N", type=int, default=2, help="of a propeller [2]")
-    parser.add_argument(
-        "--rpm", type=float, help="the rough speed in flight, if the tachometer is an octave out"
-    )
-    parser.add_argument(
-        "--faulty",
-        metavar="PATH",
-        type=Path,
-        nargs="+",
-        default=[],
-        help="recordings of known faults: nothing is learnt, but it says if they would be caught",
-    )
-    keys = ["detector", "skip_bad", *TRAINING_KEYS, "device", "gpu", "energy"]
-    add_settings(parser, keys, detector=ENROLMENT_DETECTOR)
-    parser.set_defaults(action=action)
 
 
 def scan(parser: ArgumentParser) -> None:
