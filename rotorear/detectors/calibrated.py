@@ -1,4 +1,7 @@
-"""What the line detectors share: statistics that are calibrated by condition."""
+"""Scores on a common scale: standard deviations of the training clips of a drone and direction.
+
+A *group* is a condition (a drone and direction) by its number in `trained_conditions`.
+"""
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
@@ -17,33 +20,67 @@ from rotorear.lines import LineConfig, LineSpectra
 from rotorear.training import Checkpoints
 
 MIN_WINDOWS = 4
-_PRIOR_WINDOWS = 30  # a condition with this few windows leans halfway on all conditions together
+_PRIOR_WINDOWS = 30  # with this few windows, a group takes half its covariance from all groups
 
 
-def own_weight(count: int) -> float:
-    """How far to trust an estimate from one condition's windows over the pooled one."""
-    return (count - 1) / (count - 1 + _PRIOR_WINDOWS)
+def group_numbers(conditions: Sequence[Condition], trained: Sequence[Condition]) -> Tensor:
+    """(n,): the group of each training window."""
+    numbers = {condition: group for group, condition in enumerate(trained)}
+    return torch.tensor([numbers[condition] for condition in conditions])
 
 
 def rows_of_groups(groups: Tensor) -> list[Tensor]:
+    """For each group, the indices of its rows."""
     return [(groups == group).nonzero()[:, 0] for group in range(int(groups.max()) + 1)]
 
 
+def candidate_groups(condition: Condition, trained: Sequence[Condition]) -> list[int]:
+    """A trained condition's group or, for an unseen direction, all the groups of its drone."""
+    if condition in trained:
+        return [trained.index(condition)]
+    if groups := [group for group, known in enumerate(trained) if known.drone == condition.drone]:
+        return groups
+    drones = ", ".join(sorted({repr(known.drone) for known in trained}))
+    raise RotorearError(
+        f"The model has never heard drone {condition.drone!r}, only {drones}. Train it with "
+        "healthy clips of that drone."
+    )
+
+
+def score_by_condition(
+    score_group: Callable[[Tensor, int], Tensor],
+    rows: Tensor,
+    conditions: Sequence[Condition],
+    trained: Sequence[Condition],
+) -> Tensor:
+    """(n,): each row's `score_group(rows, group)`, the lowest of its `candidate_groups`."""
+    scores = torch.full((len(rows),), torch.inf, device=rows.device)
+    for condition in dict.fromkeys(conditions):
+        indices = [index for index, other in enumerate(conditions) if other == condition]
+        for group in candidate_groups(condition, trained):
+            scores[indices] = torch.minimum(scores[indices], score_group(rows[indices], group))
+    return scores
+
+
 def means_and_covariances(parts: Sequence[Tensor], ridge: float) -> tuple[Tensor, Tensor]:
-    """Each group's mean and covariance, with `ridge` times the mean variance on the diagonal."""
+    """Each group's mean and covariance, with `ridge` times the mean variance on the diagonal.
+
+    `parts` holds each group's (n, values). A small group leans on the covariance of all groups.
+    """
     means = torch.stack([part.mean(0) for part in parts])
     scatters = [(part - mean).T @ (part - mean) for part, mean in zip(parts, means, strict=True)]
     pooled = torch.stack(scatters).sum(0) / max(1, sum(len(part) - 1 for part in parts))
     covariances = []
     for part, scatter in zip(parts, scatters, strict=True):
-        covariance = pooled.lerp(scatter / max(1, len(part) - 1), own_weight(len(part)))
+        freedom = len(part) - 1
+        covariance = pooled.lerp(scatter / max(1, freedom), freedom / (freedom + _PRIOR_WINDOWS))
         covariance.diagonal().add_(ridge * covariance.diagonal().mean() + 1e-6)
         covariances.append(covariance)
     return means, torch.stack(covariances)
 
 
 def means_and_spreads(parts: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """Each group's mean and standard deviations."""
+    """Each group's (n, values) -> the (group, value) means and standard deviations."""
     means, covariances = means_and_covariances(parts, ridge=0)
     return means, covariances.diagonal(0, 1, 2).sqrt()
 
@@ -69,8 +106,8 @@ class CalibratedConfig(DetectorConfig, LineConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _AnyFrontEnd(CalibratedConfig, MelConfig):
-    """For a subclass that has no config of its own."""
+class _LineAndMelConfig(CalibratedConfig, MelConfig):
+    """For a subclass that declares no config, and so may use either front end."""
 
 
 class CalibratedDetector(Detector):
@@ -81,8 +118,8 @@ class CalibratedDetector(Detector):
     """
 
     settings: CalibratedConfig
-    centres: Tensor  # (group, statistic); a condition's place in `trained_conditions` is its group
-    spreads: Tensor
+    centres: Tensor  # (group, statistic): the means
+    spreads: Tensor  # and the standard deviations
 
     def __init__(self, settings: CalibratedConfig, device: torch.device) -> None:
         super().__init__(settings, device)
@@ -90,11 +127,12 @@ class CalibratedDetector(Detector):
 
     @classmethod
     def config_class(cls) -> type[DetectorConfig]:
-        return _AnyFrontEnd if (own := super().config_class()) is CalibratedConfig else own
+        declared = super().config_class()
+        return _LineAndMelConfig if declared is CalibratedConfig else declared
 
     @property
     def tensors(self) -> dict[str, Any]:
-        """The detector's own buffers: all that it has fitted, apart from networks."""
+        """The detector's buffers: all that it has fitted, apart from networks."""
         return self._buffers
 
     @tensors.setter
@@ -120,23 +158,18 @@ class CalibratedDetector(Detector):
 
     @cached_property
     def front_end_key(self) -> Hashable:
-        own = type(self).front_end is not CalibratedDetector.front_end
-        return super().front_end_key if own else self.lines.key
+        overridden = type(self).front_end is not CalibratedDetector.front_end
+        return super().front_end_key if overridden else self.lines.key
 
     def learn(self, clips: Clips, checkpoints: Checkpoints | None) -> None:
         if len(conditions := clips.conditions) < MIN_WINDOWS:
-            raise RotorearError(
-                f"{self.settings.detector} needs at least {MIN_WINDOWS} clips to train."
-            )
-        spectra, group_of = (
-            self.rows_of(clips),
-            {c: n for n, c in enumerate(self.trained_conditions)},
-        )
-        groups = torch.tensor([group_of[c] for c in conditions], device=spectra.device)
+            name = self.settings.detector
+            raise RotorearError(f"{name} needs at least {MIN_WINDOWS} clips to train.")
+        spectra = self.rows_of(clips)
+        groups = group_numbers(conditions, self.trained_conditions).to(spectra.device)
         self.fit_statistics(spectra, groups, checkpoints)
-        centres, spreads = means_and_spreads(
-            self.eval().map_groups(self.statistics, spectra, groups)
-        )
+        statistics = self.eval().map_groups(self.statistics, spectra, groups)
+        centres, spreads = means_and_spreads(statistics)
         self.tensors |= {"centres": centres, "spreads": spreads}
 
     @torch.no_grad()
@@ -145,17 +178,12 @@ class CalibratedDetector(Detector):
     ) -> list[Tensor]:
         """For each group, what `function(batch, group)` gives for its spectra, on the device."""
         return [
-            torch.cat([function(spectra[own].to(self.device), group) for own in rows.split(256)])
+            torch.cat([function(spectra[part].to(self.device), group) for part in rows.split(256)])
             for group, rows in enumerate(rows_of_groups(groups))
         ]
 
     def score_windows(self, spectra: Tensor, conditions: Sequence[Condition]) -> Tensor:
-        scores = torch.full((len(spectra),), torch.inf, device=self.device)
-        for condition in dict.fromkeys(conditions):
-            rows = [row for row, other in enumerate(conditions) if other == condition]
-            for group in self._groups_for(condition):
-                scores[rows] = torch.minimum(scores[rows], self.score_group(spectra[rows], group))
-        return scores
+        return score_by_condition(self.score_group, spectra, conditions, self.trained_conditions)
 
     def score_group(self, spectra: Tensor, group: int) -> Tensor:
         offsets = self.statistics(spectra, group) - self.centres[group]
@@ -167,17 +195,3 @@ class CalibratedDetector(Detector):
 
     def forward(self, audio: Tensor, group: Any = 0) -> Tensor:
         return self.score_group(self.front_end(audio), group)
-
-    def _groups_for(self, condition: Condition) -> list[int]:
-        """A known condition's group. An unseen direction is held to its drone's nearest one."""
-        if condition in self.trained_conditions:
-            return [self.trained_conditions.index(condition)]
-        if groups := [
-            g for g, known in enumerate(self.trained_conditions) if known.drone == condition.drone
-        ]:
-            return groups
-        drones = ", ".join(sorted({repr(known.drone) for known in self.trained_conditions}))
-        raise RotorearError(
-            f"The model has never heard drone {condition.drone!r}, only {drones}. Train it with "
-            "healthy clips of that drone."
-        )
