@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 RATE = 16000
 CLIP = 2 * RATE
 DRONE = "X"
-SNR_DB = {"challenge": (-5, 5), "harsh": (-15, -5)}
+SNR_DB = {"quiet": (10, 15), "challenge": (-5, 5), "harsh": (-15, -5)}
 CLIPS = {"train": 1800, "eval": 600, "test": 800}
 TRAIN_SHARE_OF_NOISE = 0.6
 
@@ -30,22 +30,36 @@ def unit_excerpt(audio: Audio, rng: np.random.Generator, length: int = CLIP) -> 
     return np.asarray((clip - clip.mean()) / (clip.std() + 1e-9))
 
 
-def flights_for(split: str, recordings: Path) -> list[dict[str, str]]:
+def flights_for(split: str, recordings: Path, deal: int = 0) -> list[dict[str, str]]:
+    """Deal 0 is the table's own. In any other, each mission's healthy flights swap splits."""
     with open(recordings / "flights.csv") as file:
-        return [row for row in csv.DictReader(file) if row["split"] == split]
+        flights = list(csv.DictReader(file))
+    if deal:
+        rng = np.random.default_rng(deal)
+        for mission in sorted({row["mission"] for row in flights}):
+            healthy = [row for row in flights if (row["mission"], row["fault"]) == (mission, "N")]
+            splits = rng.permutation([row["split"] for row in healthy])
+            for row, dealt in zip(healthy, splits, strict=True):
+                row["split"] = dealt
+    return [row for row in flights if row["split"] == split]
 
 
 def noise_for(split: str, recordings: Path) -> list[Audio]:
     tracks = [soundfile.read(path)[0] for path in sorted((recordings / "noise").iterdir())]
-    halves = [np.split(track, [int(len(track) * TRAIN_SHARE_OF_NOISE)]) for track in tracks]
-    return [first if split == "train" else rest for first, rest in halves]
+    parts = [np.split(track, [int(len(track) * TRAIN_SHARE_OF_NOISE)]) for track in tracks]
+    return [first if split == "train" else rest for first, rest in parts]
 
 
 def write_split(
-    folder: Path, count: int, recordings: Path, noise_level: str, rng: np.random.Generator
+    folder: Path,
+    count: int,
+    recordings: Path,
+    noise_level: str,
+    deal: int,
+    rng: np.random.Generator,
 ) -> list[list[str]]:
     split = folder.name
-    flights, noise = flights_for(split, recordings), noise_for(split, recordings)
+    flights, noise = flights_for(split, recordings, deal), noise_for(split, recordings)
     audio = {row["file"]: soundfile.read(recordings / "audio" / row["file"])[0] for row in flights}
     healthy = [row for row in flights if row["fault"] == "N"]
     faulty = [row for row in flights if row["fault"] != "N"]
@@ -71,11 +85,17 @@ def write_split(
 
 
 def mix_flights(
-    recordings: Path, out: Path, *, noise: str = "challenge", scale: float = 1.0, seed: int = 0
+    recordings: Path,
+    out: Path,
+    *,
+    noise: str = "challenge",
+    deal: int = 0,
+    scale: float = 1.0,
+    seed: int = 0,
 ) -> None:
     rng = np.random.default_rng(seed)
     labels = {
-        split: write_split(out / split, int(count * scale), recordings, noise, rng)
+        split: write_split(out / split, int(count * scale), recordings, noise, deal, rng)
         for split, count in CLIPS.items()
     }
     with open(out / "test_labels_sorted.csv", "w", newline="") as file:
@@ -88,6 +108,7 @@ def main() -> None:
     parser.add_argument("recordings", type=Path, help="holds flights.csv, audio/ and noise/")
     parser.add_argument("out", type=Path)
     parser.add_argument("--noise", choices=SNR_DB, default="challenge", help=f"in dB: {SNR_DB}")
+    parser.add_argument("--deal", type=int, default=0, help="holds out other healthy flights")
     parser.add_argument("--scale", type=float, default=1.0, help=f"multiplies {CLIPS}")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
