@@ -14,9 +14,9 @@ import torchaudio
 from torch import Tensor
 
 from rotorear.audio import expand
-from rotorear.classify import spectra
+from rotorear.classify.data import decode, stack_windows
+from rotorear.classify.features import FLOOR, N_FFT, RATE
 from rotorear.classify.model import CHUNK, Model, Probabilities, decide
-from rotorear.classify.windows import decode, stack_windows
 from rotorear.clips import Clip
 from rotorear.config import load_settings
 from rotorear.runtime.device import choose_device
@@ -25,19 +25,19 @@ from rotorear.runtime.energy import Meter
 
 @torch.no_grad()
 def straightforward(model: Model, audio: Tensor, batch: int) -> Probabilities:
-    device, cosines = model.device, model.features.spectra.cosines
+    device, dct = model.device, model.features.dct
 
     def log_mel(bands: int) -> Callable[[Tensor], Tensor]:
-        mel = torchaudio.transforms.MelSpectrogram(spectra.RATE, spectra.N_FFT, n_mels=bands)
+        mel = torchaudio.transforms.MelSpectrogram(RATE, N_FFT, n_mels=bands)
         mel.to(device)
-        return lambda part: 10 * (mel(part) + spectra.FLOOR).log10()
+        return lambda part: 10 * (mel(part) + FLOOR).log10()
 
     for_mfcc, for_trees, for_cnn = map(log_mel, (100, 55, 100))
     features, by_cnn = [], []
     for part in audio.split(batch):
         part = part.to(device).float()
         fine, mel = for_mfcc(part).mT, for_trees(part)
-        mfcc = (fine @ cosines).mT
+        mfcc = (fine @ dct).mT
         deltas = torchaudio.functional.compute_deltas(mel)
         columns = [mfcc.mean(2), mel.mean(2), mfcc.std(2), mel.std(2), deltas.std(2)]
         if model.design.texture:
@@ -61,16 +61,17 @@ def main() -> None:
         decode([Clip(str(path), path) for path in expand(arguments.audio)], settings)
     )
     audio = windows[torch.arange(arguments.clips) % len(windows)]
+    chunks = audio.split(CHUNK)
     ways: dict[str, Callable[[], Probabilities]] = {
         "straightforward": lambda: straightforward(model, audio, arguments.batch),
-        "rotorear": lambda: model.probabilities(audio.split(CHUNK)),
-        "rotorear --fast": lambda: model.probabilities(audio.split(CHUNK), fast=True),
-        "rotorear --no-screen": lambda: model.probabilities(audio.split(CHUNK), screen=False),
+        "rotorear": lambda: model.probabilities(chunks, len(audio)),
+        "rotorear --fast": lambda: model.probabilities(chunks, len(audio), fast=True),
+        "rotorear --no-screen": lambda: model.probabilities(chunks, len(audio), screen=False),
     }
-    meter, found = Meter(True), {}
+    meter, results = Meter(True), {}
     for name in [*ways] * arguments.repeats:
         with meter.measure(name):
-            found[name] = ways[name]()
+            results[name] = ways[name]()
     print("| way | seconds | Wh | share of time | share of energy | same labels |")
     print("|---|---|---|---|---|---|")
     medians = {
@@ -81,7 +82,8 @@ def main() -> None:
     }
     for name, (seconds, watt_hours) in medians.items():
         time, energy = medians[name] / medians["straightforward"]
-        same = np.mean(decide(found[name]) == decide(found["straightforward"]))
+        equal = decide(results[name]) == decide(results["straightforward"])
+        same = np.mean(equal[results[name].any(1)])  # silent windows get no label
         print(
             f"| {name} | {seconds:.2f} | {watt_hours:.4f} | {time:.2f} "
             f"| {energy:.2f} | {same:.2%} |"

@@ -1,11 +1,11 @@
-"""Fresh training examples from a few clips."""
+"""Augmentation: many different training examples from a few clips."""
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from rotorear.classify.spectra import Mels, Spectra
+from rotorear.classify.features import Features, Mels
 from rotorear.features.filterbank import DB_PER_LOG
 from rotorear.lines import sample
 
@@ -14,10 +14,10 @@ _MIXED_SHARE = 0.6
 _MIX_DB = (-20, 0)  # the added clip's level against the first's
 _GAIN_DB = 10
 _STRETCH = 0.15  # of the frequency axis: another engine speed, or another model
-_COLOUR_DB = 4  # another microphone, distance or forest
-_LIKENESS = (0.08, 0.2)  # of the lines within a class: from many sources to one machine
+_EQ_DB = 4  # of a random equaliser: another microphone, distance or forest
+_TONE_SIMILARITY = (0.08, 0.2)  # among a class's clips: of many sources, and of one machine
 _LEAST_VARIED = 0.125
-_MASK = 8  # the most bands, and frames, to either side of a hidden stripe's centre
+_MASK = 8  # the most bands, and frames, to either side of a masked stripe's centre
 
 
 def _uniform(like: Tensor, low: float, high: float) -> Tensor:
@@ -34,74 +34,75 @@ def levels_of(audio: Tensor) -> Tensor:
 
 
 def balanced_rows(labels: Tensor, decoys: int) -> Tensor:
-    """Row numbers, repeated so that each class is as frequent. The decoys follow the labelled."""
+    """Row numbers, repeated so that each class is as frequent. Decoys are the last rows."""
     counts, share = labels.bincount(), min(_DECOY_SHARE, decoys / (decoys + len(labels)))
     weights = (1 - share) / len(counts) / counts[labels]
     weights = torch.cat([weights, torch.full((decoys,), share) / decoys])
     return torch.repeat_interleave((8 * weights / weights.min()).round().long())
 
 
-def share_to_vary(lines: Tensor, labels: Tensor) -> float:
-    """How many examples should get another pitch and colour, given each clip's steady lines.
+def share_to_vary(tones: Tensor, labels: Tensor) -> float:
+    """The share of examples to get another pitch and equaliser, given each clip's steady tones.
 
-    Chainsaws each have their own pitch, and varying it stands in for the saws not yet heard. One
-    drone has the same lines in every clip, and a shift of them may be the very fault.
+    Chainsaws each have their own pitch, and varying it stands in for the saws not yet recorded. One
+    drone has the same tones in every clip, and a shift of them may be the fault itself.
     """
-    alike = []
+    mean_cosines = []
     for label in labels.unique():
-        own = F.normalize(lines[labels == label, 4:-4])  # the ends show the filters of any recorder
-        pairs = max(1, len(own) * (len(own) - 1))
-        alike.append((own.sum(0).square().sum() - own.square().sum()) / pairs)  # the mean cosine
-    return float(np.interp(min(alike), _LIKENESS, (1, _LEAST_VARIED)))
+        unit = F.normalize(tones[labels == label, 4:-4])  # the end bands show the recorder's filter
+        pairs = max(1, len(unit) * (len(unit) - 1))
+        mean_cosines.append((unit.sum(0).square().sum() - unit.square().sum()) / pairs)
+    return float(np.interp(min(mean_cosines), _TONE_SIMILARITY, (1, _LEAST_VARIED)))
 
 
 class Augmenter:
-    """Mixes and varies windows. `fetch` runs where the audio lies, which may be the host.
-
-    The call itself has fixed shapes and reads nothing back, for CUDA graphs.
-    """
+    """Mixes and varies windows. `fetch` runs where the audio is stored, which may be the CPU.
+    The call itself has fixed shapes and never waits for the GPU, so it can be compiled."""
 
     def __init__(
-        self, audio: Tensor, labels: Tensor, background: bool, spectra: Spectra, varied: float = 1
+        self, audio: Tensor, labels: Tensor, background: bool, features: Features, varied: float = 1
     ) -> None:
         """Rows of `audio` past the `labels` are decoys, and count as class 0. A share `varied` of
-        each batch gets another pitch and colour."""
-        self.audio, self.spectra, self.varied = audio, spectra, varied
+        each batch gets another pitch and equaliser."""
+        self.audio, self.features, self.varied = audio, features, varied
         self.labels = F.pad(labels, (0, len(audio) - len(labels)))
         # A label must survive the mix: so add the background or, without one, the same class.
-        partner, counts = self.labels * (not background), labels.bincount()
+        partner = torch.zeros_like(self.labels) if background else self.labels
+        counts = labels.bincount()
         self.by_class, self.choices = labels.argsort(stable=True), counts[partner]
         self.first = (counts.cumsum(0) - counts)[partner]
         self.levels = levels_of(audio)
-        # Silence is not turned up to match.
-        self.quiet = 0.03 * self.levels[: len(labels)].median() + 1e-9
+        self.least_level = (
+            0.03 * self.levels[: len(labels)].median() + 1e-9
+        )  # or silence is boosted
 
     def fetch(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """These windows, another to add to each, and the gain that matches it to the window."""
         drawn = torch.randint(2**31, rows.shape, device=rows.device) % self.choices[rows]
         others = self.by_class[self.first[rows] + drawn]
-        matching = self.levels[rows] / self.levels[others].clamp(min=self.quiet)
+        matching = self.levels[rows] / self.levels[others].clamp(min=self.least_level)
         return self.audio[rows], self.audio[others], matching
 
-    def __call__(self, own: Tensor, other: Tensor, matching: Tensor) -> Mels:
-        """Mixup on what `fetch` gave: the first clip's label stands."""
-        (count, samples), device = own.shape, own.device
-        starts = torch.randint(samples, (count,), device=device)
-        rolled = own.repeat(1, 2).unfold(1, samples, 1)[torch.arange(count, device=device), starts]
-        share = matching * _gain(own, *_MIX_DB) * (_uniform(own, 0, 1) < _MIXED_SHARE)
-        mixed = torch.addcmul(rolled.float(), share, other.float())
-        mels = self.spectra(mixed.mul_(_gain(own, -_GAIN_DB, _GAIN_DB)))
-        varied = torch.arange(count, device=device)[:, None] < self.varied * count
-        stretch = 1 + varied * _uniform(own, -_STRETCH, _STRETCH)
-        colour = varied[..., None] * _COLOUR_DB * torch.randn(count, 1, 5, device=device)
-        return Mels(*(_vary(mel, stretch, colour) for mel in mels))
+    def __call__(self, audio: Tensor, other: Tensor, matching: Tensor) -> Mels:
+        """Shift, mix and vary what `fetch` gave. The first window's label stands."""
+        (n, samples), device = audio.shape, audio.device
+        starts = torch.randint(samples, (n,), device=device)
+        shifted = audio.repeat(1, 2).unfold(1, samples, 1)[torch.arange(n, device=device), starts]
+        share = matching * _gain(audio, *_MIX_DB) * (_uniform(audio, 0, 1) < _MIXED_SHARE)
+        mixed = torch.addcmul(shifted.float(), share, other.float())
+        mels = self.features(mixed.mul_(_gain(audio, -_GAIN_DB, _GAIN_DB)))
+        varied = torch.arange(n, device=device)[:, None] < self.varied * n
+        stretch = 1 + varied * _uniform(audio, -_STRETCH, _STRETCH)
+        gains_db = varied[..., None] * _EQ_DB * torch.randn(n, 1, 5, device=device)
+        return Mels(*(_vary(mel, stretch, gains_db) for mel in mels))
 
 
-def _vary(mel: Tensor, stretch: Tensor, colour: Tensor) -> Tensor:
+def _vary(mel: Tensor, stretch: Tensor, gains_db: Tensor) -> Tensor:
     bands = mel.shape[2]
     pivot = -0.15 * bands  # below the first band, so that the lowest ones move too
     positions = (torch.arange(bands, device=mel.device) - pivot) * stretch + pivot
-    return sample(mel, positions) + F.interpolate(colour, bands, mode="linear", align_corners=True)
+    equaliser = F.interpolate(gains_db, bands, mode="linear", align_corners=True)
+    return sample(mel, positions) + equaliser
 
 
 def spec_augment(mel: Tensor) -> Tensor:

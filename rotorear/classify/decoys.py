@@ -1,4 +1,4 @@
-"""Made-up sounds that train as background, so that an unknown sound is not taken for a find.
+"""Made-up sounds that train as background, so that an unknown sound raises no alarm.
 
 This is outlier exposure with nothing to download. Each decoy is a random source (a voice, noise,
 clicks, or a real background at another speed) in a random resonant body and room.
@@ -10,17 +10,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from rotorear.classify.spectra import RATE, SECONDS
+from rotorear.classify.features import RATE, SAMPLES, SECONDS
 
 BATCH = 24  # decoys from one call of `make_decoys`
-_SAMPLES = SECONDS * RATE
 
 
 def make_decoys(backgrounds: Tensor) -> Tensor:
     """(BATCH, samples) of unit power, a third of them from these (n, samples) windows."""
     voices = _voice(8) + _voice(8) * _chance(8, 0.3) * _uniform(8, 0, 1)
     voices += _noise(8) * _log_uniform(8, 0.03, 2)
-    clicks = _noise(2) * (torch.rand(2, _SAMPLES) < _log_uniform(2, 1, 400) / RATE)
+    clicks = _noise(2) * (torch.rand(2, SAMPLES) < _log_uniform(2, 1, 400) / RATE)
     noises = _resonate(_noise(6) * _envelope(6), ringing=0.6)
     made = torch.cat([_resonate(voices * _envelope(8), 0.4), noises, _resonate(clicks, 0.9)])
     made += noises[torch.randint(6, (16,))] * _log_uniform(16, 0.005, 1)
@@ -45,7 +44,7 @@ def _unit(signals: Tensor) -> Tensor:
 
 
 def _noise(n: int) -> Tensor:
-    return torch.randn(n, _SAMPLES)
+    return torch.randn(n, SAMPLES)
 
 
 def _stretch(curves: Tensor, size: int) -> Tensor:
@@ -56,9 +55,7 @@ def _wander(n: int, slowest_hz: float, fastest_hz: float) -> Tensor:
     """Random curves of unit variance, each low-passed at a frequency in this range."""
     hertz = torch.arange(257) / SECONDS
     gain = (hertz > 0) / (1 + (hertz / _log_uniform(n, slowest_hz, fastest_hz)) ** 3)
-    return _stretch(
-        _unit(torch.fft.irfft(torch.randn(n, 257, dtype=torch.cfloat) * gain)), _SAMPLES
-    )
+    return _stretch(_unit(torch.fft.irfft(torch.randn(n, 257, dtype=torch.cfloat) * gain)), SAMPLES)
 
 
 def _voice(n: int) -> Tensor:
@@ -72,7 +69,7 @@ def _voice(n: int) -> Tensor:
 
 
 def _envelope(n: int) -> Tensor:
-    """Swells, and for some, pauses."""
+    """Gains over time: each swells and fades, and some also pause."""
     swell = (_wander(n, 0.3, 12) * _log_uniform(n, 0.03, 1)).exp()
     gate = (4 * (_wander(n, 0.3, 4) + _uniform(n, -0.7, 1))).clamp(0, 1)
     return swell * torch.where(_chance(n, 0.45), gate, 1)
@@ -82,16 +79,16 @@ def _change_speed(windows: Tensor) -> Tensor:
     """Looped, and 1.3 to 3 times slower or faster: a baby becomes a cow, and rain a waterfall."""
     n = len(windows)
     speed = _log_uniform(n, 1.3, 3) ** torch.where(_chance(n, 0.7), -1, 1)
-    at = (_uniform(n, 0, _SAMPLES) + speed * torch.arange(_SAMPLES)) % (_SAMPLES - 1)
+    at = (_uniform(n, 0, SAMPLES) + speed * torch.arange(SAMPLES)) % (SAMPLES - 1)
     return torch.lerp(windows.gather(1, at.long()), windows.gather(1, at.long() + 1), at.frac())
 
 
 def _resonate(signals: Tensor, ringing: float) -> Tensor:
-    """Colour and reverberation. A share `ringing` also get ten modes, from formants to a bell's."""
-    n, hertz = len(signals), torch.arange(_SAMPLES // 2 + 1) / SECONDS
+    """A random equaliser and room. A share `ringing` also get ten resonances, broad or sharp."""
+    n, hertz = len(signals), torch.arange(SAMPLES // 2 + 1) / SECONDS
     knots_db = torch.randn(n, 8) * _uniform(n, 2, 9) + _uniform(n, -25, 8) * torch.linspace(0, 1, 8)
     warped = torch.log1p(hertz / 300)
-    colour = 10 ** (_stretch(knots_db, 512) / 20)[:, (511 * warped / warped[-1]).long()]
+    equaliser = 10 ** (_stretch(knots_db, 512) / 20)[:, (511 * warped / warped[-1]).long()]
 
     real, imaginary = torch.ones(n, len(hertz)), torch.zeros(n, len(hertz))
     rings, typical_q = _chance(n, ringing), _log_uniform(n, 2, 1500)
@@ -102,8 +99,8 @@ def _resonate(signals: Tensor, ringing: float) -> Tensor:
         real += response
         imaginary -= response * detuning
 
-    decay = torch.arange(_SAMPLES) / RATE / _log_uniform(n, 0.01, 0.5)
-    tail = _unit(_noise(n) * (-decay.clamp(max=30)).exp()) / math.sqrt(_SAMPLES)
+    decay = torch.arange(SAMPLES) / RATE / _log_uniform(n, 0.01, 0.5)
+    tail = _unit(_noise(n) * (-decay.clamp(max=30)).exp()) / math.sqrt(SAMPLES)
     room = 1 + torch.fft.rfft(tail * _log_uniform(n, 0.1, 2))
-    body = torch.complex(real * colour, imaginary * colour)
+    body = torch.complex(real * equaliser, imaginary * equaliser)
     return _unit(torch.fft.irfft(torch.fft.rfft(signals) * body * room))

@@ -6,22 +6,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rotorear.classify.spectra import CNN_BANDS, limit_range
+from rotorear.classify.features import FINE_BANDS, limit_range
 from rotorear.lines import smoother
 
 _CHANNELS = (2, 16, 32, 64, 128)
 
 
 class Cnn(nn.Module):
-    """(n, frames, CNN_BANDS) in dB -> (n, classes) logits."""
+    """(n, frames, FINE_BANDS) in dB -> (n, classes) logits."""
 
     blur: Tensor
 
     def __init__(self, classes: int) -> None:
         super().__init__()
-        self.register_buffer("blur", smoother(CNN_BANDS, 3), persistent=False)
+        self.register_buffer("blur", smoother(FINE_BANDS, 3), persistent=False)
         layers: list[nn.Module] = []
-        bands = CNN_BANDS
+        bands = FINE_BANDS
         for inputs, outputs in itertools.pairwise(_CHANNELS):
             height = 3 if layers else 5
             conv = nn.Conv2d(inputs, outputs, (3, height), 2, (1, height // 2), bias=False)

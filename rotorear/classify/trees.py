@@ -1,9 +1,9 @@
-"""Boosted trees, through XGBoost, that give a probability for each class."""
+"""Boosted trees, through XGBoost, that give a probability for each class. They run on the CPU."""
 
 from typing import Any
 
 import numpy as np
-import torch
+import torch  # before xgboost: in the other order, their OpenMP libraries crash on Apple silicon
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -15,7 +15,14 @@ _HIGHEST_RATE = 0.3
 
 
 def import_xgboost() -> Any:
-    xgboost = import_extra("xgboost", "classify")
+    """The only place that imports it."""
+    try:
+        xgboost = import_extra("xgboost", "classify")
+    except ValueError as error:  # its XGBoostError, which cannot be imported to be caught
+        raise RotorearError(
+            "xgboost cannot load its library, most often for want of OpenMP. On macOS, run "
+            f"`brew install libomp`. It says: {str(error).strip().splitlines()[-1]}"
+        ) from error
     if tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 1):
         raise RotorearError(
             f"xgboost {xgboost.__version__} silently misreads the trees of later versions. Install "
@@ -30,28 +37,23 @@ class Trees:
 
     @classmethod
     def fit(cls, features: Tensor, labels: Tensor, rounds: int, rate: float, seed: int) -> "Trees":
-        """A round adds a tree for each class, or one tree for two. It runs where `features` lie."""
+        """A round adds a tree for each class, or one tree for two."""
         xgboost, classes = import_xgboost(), int(labels.max()) + 1
-        task = {"objective": "multi:softprob", "num_class": classes}
-        options = {
-            **({"objective": "reg:logistic"} if classes == 2 else task),
-            "eta": min(rate, _HIGHEST_RATE),
-            "seed": seed % 2**31,
-            "device": str(features.device) if xgboost.build_info()["USE_CUDA"] else "cpu",
-        }
+        multiclass = {"objective": "multi:softprob", "num_class": classes}
+        task = {"objective": "reg:logistic"} if classes == 2 else multiclass
+        options = {**_SHAPE, **task, "eta": min(rate, _HIGHEST_RATE), "seed": seed % 2**31}
         matrix = xgboost.DMatrix(features.cpu().numpy(), labels.cpu().numpy())
-        booster = xgboost.Booster(_SHAPE | options, [matrix])
+        booster = xgboost.Booster(options, [matrix])
         with progress("Boosting", rounds, "round") as bar:
             for number in range(rounds):
                 booster.update(matrix, number)
                 bar.update()
-        booster.set_param({"device": "cpu"})  # its features come back to the host, 1 kB a window
         return cls(booster)
 
     def __call__(self, features: Tensor) -> NDArray[np.float32]:
         """(n, classes) probabilities."""
-        found: NDArray[np.float32] = self.booster.inplace_predict(features.cpu().numpy())
-        return np.stack([1 - found, found], axis=1) if found.ndim == 1 else found
+        output: NDArray[np.float32] = self.booster.inplace_predict(features.cpu().numpy())
+        return np.stack([1 - output, output], axis=1) if output.ndim == 1 else output
 
     def to_tensor(self) -> Tensor:
         return torch.frombuffer(self.booster.save_raw("ubj"), dtype=torch.uint8)

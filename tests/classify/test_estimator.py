@@ -33,10 +33,10 @@ def fitted(few_draws):
 
 def test_labels_keep_their_type_and_columns_follow_classes(fitted):
     X, y = clips(100, 6)
-    found = fitted.predict_proba(X)
+    result = fitted.predict_proba(X)
     assert fitted.classes_.tolist() == [-1, 9, 10]
-    assert fitted.classes_[found.argmax(1)].tolist() == fitted.predict(X).tolist() == y.tolist()
-    assert found.sum(1) == pytest.approx(1, abs=1e-12)
+    assert fitted.classes_[result.argmax(1)].tolist() == fitted.predict(X).tolist() == y.tolist()
+    assert result.sum(1) == pytest.approx(1, abs=1e-12)
     assert fitted.score(X, y) == 1
 
 
@@ -73,12 +73,26 @@ def test_it_is_the_commands_model_and_leaves_its_host_alone(cli, labelled):
         with torch.inference_mode():
             for model in (Classifier(**SMALL).fit(labelled), Classifier.load("m.pth")):
                 assert model.classes_.tolist() == ["chainsaw", "environment"]
-                found = model.predict_proba(expected["file"])[:, 0]
-                assert found == pytest.approx(expected["probability"], abs=1e-6)
+                result = model.predict_proba(expected["file"])[:, 0]
+                assert result == pytest.approx(expected["probability"], abs=1e-6)
                 assert model.predict(expected["file"]).tolist() == expected["label"].tolist()
     finally:
         torch.set_default_dtype(torch.float32)
     assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_two_names_get_no_background_from_their_counts(plain_log, tmp_path):
+    X, y = [forest(n, n > 0) for n in range(4)], ["Forest", "Chainsaw", "Chainsaw", "Chainsaw"]
+    Classifier(rate=12000, **SMALL).fit(X, y).save(tmp_path / "m.pth")
+    assert "Training without one" in plain_log.text
+    model = Classifier.load(tmp_path / "m.pth")
+    assert model.background == "none"
+    assert model.predict(X[:2]).tolist() == y[:2]
+
+
+def test_digital_silence_is_an_error_that_names_the_clip(fitted):
+    with pytest.raises(RotorearError, match=r"silence has no class.*\s+X\[1\]$"):
+        fitted.predict([forest(0, True), np.zeros(36000)])
 
 
 def test_one_clip_a_class_is_enough_and_true_is_the_positive():
@@ -98,12 +112,14 @@ def test_one_clip_a_class_is_enough_and_true_is_the_positive():
         ({}, np.ones((2, 99)), None, "Give y"),
         ({}, np.ones((2, 99)), [0.5, 0.7], "must be classes"),
         ({}, np.ones((2, 99)), ["a", None], "one class for each"),
-        ({}, np.ones((2, 99)), ["a", "A"], "only in case"),
+        ({}, np.ones((2, 99)), ["a", "A"], "two classes or more"),
+        ({}, np.ones((3, 99)), ["a", "A", "b"], "only in case"),
         ({}, np.ones((2, 99)), [1, 1], "two classes or more"),
         ({}, [np.ones(99), np.full(99, np.nan)], [0, 1], r"X\[1\]: has NaN"),
         ({}, ["absent.wav", np.ones(99)], [0, 1], "absent.wav: does not exist"),
         ({"trees": 0}, np.ones((2, 99)), [0, 1], "trees must be"),
         ({"epochs": 0}, np.ones((2, 99)), [0, 1], "epochs must be"),
+        ({"threshold": 0.9}, np.ones((2, 99)), ["saw", "forest"], "which class is the background"),
         ({"threshold": 2}, np.ones((2, 99)), [0, 1], "between 0 and 1"),
     ],
 )
