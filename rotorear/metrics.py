@@ -8,21 +8,24 @@ MAX_FPR = 0.1
 
 def roc_auc(positive: ArrayLike, scores: ArrayLike) -> float | None:
     """The chance that a positive outscores a negative, ties counting half; None for one class."""
-    is_positive = np.asarray(positive, bool)
-    if is_positive.all() or not is_positive.any():
+    if np.all(positive) or not np.any(positive):
         return None
-    return float(weighted_aucs(is_positive, scores, np.ones((1, len(is_positive))))[0])
+    return float(weighted_aucs(positive, scores, np.ones((1, np.size(positive))))[0])
+
+
+def roc_curve(positive: ArrayLike, scores: ArrayLike) -> list[NDArray[np.float64]]:
+    """The false and the true positive rates at each distinct threshold, from (0, 0) on."""
+    is_positive, values = np.asarray(positive, bool), np.asarray(scores, float)
+    thresholds = np.unique(values)[::-1]
+    classes = np.sort(values[~is_positive]), np.sort(values[is_positive])
+    return [np.r_[0, len(x) - x.searchsorted(thresholds)] / len(x) for x in classes]
 
 
 def partial_auc(positive: ArrayLike, scores: ArrayLike) -> float | None:
     """The area up to `MAX_FPR`, scaled by McClish's correction so that chance is still a half."""
-    is_positive, values = np.asarray(positive, bool), np.asarray(scores, float)
-    if is_positive.all() or not is_positive.any():
+    if np.all(positive) or not np.any(positive):
         return None
-    thresholds, rates = np.unique(values)[::-1], []
-    for own in (np.sort(values[~is_positive]), np.sort(values[is_positive])):
-        rates.append(np.r_[0, len(own) - own.searchsorted(thresholds)] / len(own))
-    false, true = rates
+    false, true = roc_curve(positive, scores)
     within = int(false.searchsorted(MAX_FPR, "right"))
     edge = np.interp(MAX_FPR, false[within - 1 : within + 1], true[within - 1 : within + 1])
     false, true = np.r_[false[:within], MAX_FPR], np.r_[true[:within], edge]

@@ -1,5 +1,6 @@
 import csv
 import itertools
+import json
 import os
 import re
 import shutil
@@ -88,8 +89,8 @@ def test_results_that_differ_only_in_their_seed_are_one_run():
     again = replace(slow[0], folder=Path("again"))
     elsewhere = replace(seeds_of("c", [0, 0, 0], lr=1)[2], training_data="other clips")
     runs = make_runs([*slow, *fast, again, elsewhere])
-    assert {r.name: len(r.results) for r in runs} == {
-        "d (lr=1)": 2,
+    assert {re.sub(r"data \w+", "data X", r.name): len(r.results) for r in runs} == {
+        "d (lr=1, data X)": 2,
         "d (lr=2)": 3,
         "again": 1,
         "c2": 1,
@@ -128,25 +129,79 @@ def test_runs_are_ranked_by_s_but_a_sweep_never_by_test():
     assert "same eval clips" in rank(runs + foreign, tuning=False).unranked
 
 
+def text_of(results, folder):
+    write_report(results, folder / "report.html")
+    return " ".join(re.sub("<.*?>", " ", (folder / "report.html").read_text("utf-8")).split())
+
+
+def split_missing(name, *missed):
+    """One clip for each drone, direction and fault, all scored rightly but the `missed` ones."""
+    clips = []
+    for drone, way, fault in itertools.product("AB", ["back", "left"], ["", "MF1", "PC4"]):
+        score = -1 if f"{drone} {way} {fault}" in missed else float(bool(fault))
+        clips.append(Scored(drone + way + fault, drone, way, score, bool(fault), fault))
+    if name == "eval":  # whose names do not give the fault's type
+        clips = [replace(clip, fault="") for clip in clips]
+    return Split(name, {}, clips, "other", Path("nowhere"))
+
+
 def test_the_weakest_drone_direction_and_fault_are_named(tmp_path):
-    clips = [
-        Scored(f"{drone}{way}{fault}", drone, way, float(bool(fault)), bool(fault), fault)
-        for drone, way, fault in itertools.product("AB", ["back", "left"], ["", "MF1", "PC4"])
-    ]
-    clips[-1] = replace(clips[-1], score=-1)
-    result = Result(tmp_path, {"test": Split("test", {}, clips, "other", tmp_path)}, {"eval": ""})
-    write_report([result], tmp_path / "report.html")
-    text = " ".join(re.sub("<.*?>", " ", (tmp_path / "report.html").read_text("utf-8")).split())
-    for phrase in ("drone B 75.0", "direction Left 75.0", "fault type PC4 75.0 It is a propeller"):
-        assert f"Weakest {phrase}" in text
+    result = Result(tmp_path, {"test": split_missing("test", "B left PC4")}, {"eval": ""})
+    text = text_of([result], tmp_path)
+    for kind, name in (("drone", "B"), ("direction", "Left"), ("fault type", "PC4")):
+        assert f"Weakest {kind}, on test {name} 75.0" in text
     assert "unseen 75.0 On seen faults: 100.0" in text
+
+
+def test_the_weakest_is_weighted_as_s_is_and_stands_in_a_table(tmp_path):
+    on_eval = split_missing("eval", "A back MF1", "A back PC4", "B back MF1")
+    on_test = split_missing("test", "B left MF1")
+    text = text_of([Result(tmp_path, {"eval": on_eval, "test": on_test})], tmp_path)
+    # By test alone, Left would be the weakest.
+    assert "Weakest direction, weighted as S Back 77.5 Lowest on drone A: 70.0." in text
+    assert "S, by direction A B mean Back 70.0 85.0 77.5 Left 100.0 65.0 82.5" in text
+    assert "Weakest drone, weighted as S B 75.0 On eval 75.0, and on test 75.0." in text
+
+
+def test_no_best_figure_is_called_weakest(tmp_path):
+    result = Result(
+        tmp_path, {"test": split_missing("test", "A back MF1", "B left MF1")}, {"eval": ""}
+    )
+    text = text_of([result], tmp_path)
+    assert re.findall(r"Weakest ([a-z ]+),", text) == ["fault type"]
+    assert "Faults kept out of eval" not in text
+
+
+def test_runs_of_other_code_or_data_are_never_seeds_of_one_run(tmp_path):
+    results = [replace(r, folder=tmp_path / r.folder) for r in seeds_of("a", [0, 0.1] * 4)]
+    for result, code in zip(results, "xxyyxxxx", strict=True):
+        result.folder.mkdir()
+        versions = {"versions": {"detector_sha256": code}}
+        (result.folder / "metrics.json").write_text(json.dumps(versions))
+    for result in results[4:6]:
+        result.training_data = "other clips"
+    for result in results[6:]:
+        clips = result.splits["eval"].clips
+        clips[0] = replace(clips[0], direction="down")
+    runs = make_runs(results)
+    assert [run.results for run in runs] == [results[n : n + 2] for n in (0, 2, 4, 6)]
+    names = [run.name for run in make_runs(results[:4])]
+    assert len(set(names)) == 2
+    assert all(re.fullmatch(r"d \(code \w{6}\)", name) for name in names)
+    note = "has the settings of another run, but not its code, so they are not seeds of one run."
+    assert f"{names[1]} {note} It is from a2, a3." in text_of(results[:4], tmp_path)
+
+
+def test_a_results_notes_are_shown_once_for_all_its_seeds(tmp_path):
+    results = [replace(r, notes=["It was chosen by <eval> AUC."]) for r in seeds_of("a", [0, 0.1])]
+    assert text_of(results, tmp_path).count("It was chosen by &lt;eval&gt; AUC.") == 1
 
 
 def test_the_worst_mistakes_are_the_clips_furthest_on_the_wrong_side():
     [run] = make_runs([result_of([1, 9, 2, 0, 10, 8, 3, 2.5])])
-    found = {k: [(m.clip.name, m.outranked) for m in v] for k, v in worst_mistakes(run, 2).items()}
-    assert found["Worst misses"] == [("c3", 1), ("c7", 0.5)]
-    assert found["Worst false alarms"] == [("c4", 1), ("c6", 0.5)]
+    worst = {k: [(m.clip.name, m.outranked) for m in v] for k, v in worst_mistakes(run, 2).items()}
+    assert worst["misses"] == [("c3", 1), ("c7", 0.5)]
+    assert worst["false alarms"] == [("c4", 1), ("c6", 0.5)]
 
 
 def test_the_leaderboard_is_only_for_official_data(cli, model, monkeypatch):
@@ -187,6 +242,9 @@ def test_the_page_works_offline_in_a_browser_and_names_stay_text(cli, model, dat
     )
     assert float(page.inner_text(".big")) == pytest.approx(high, abs=0.011)
     assert page.locator(".ranking").bounding_box()["y"] < 400
+    for kind in ("misses", "false alarms"):
+        page.click(f"nav >> text=Worst {kind}")
+        assert page.inner_text(":target") == f"Worst {kind} of {best}"
     assert page.locator("script, b").count() == 0
     assert "<SCRIPT>X$^$" in page.inner_text("main")
     assert page.locator(".mistake audio").count() == 2 * page.locator(".mistake").count() >= 8
@@ -205,8 +263,10 @@ def test_a_sweep_s_page_groups_its_seeds(cli, data, browse):
     cli.ok("report", "sweep")
     page = browse("sweep/report.html")
     for blocks in "12":
-        own = [row for row in rows if row["blocks"] == blocks]
-        auc, pauc = (np.mean([float(row[key]) for row in own]) for key in ("eval_auc", "test_pauc"))
+        seeds = [row for row in rows if row["blocks"] == blocks]
+        auc, pauc = (
+            np.mean([float(row[key]) for row in seeds]) for key in ("eval_auc", "test_pauc")
+        )
         line = page.locator(".ranking li", has_text=f"blocks={blocks}")
         assert "2\xa0seeds" in line.inner_text()
         assert float(line.locator(".value").inner_text()) == pytest.approx(auc, abs=0.006)

@@ -15,7 +15,7 @@ from rotorear.storage.tables import name_key
 RESAMPLES = 2000
 _CELLS_AT_ONCE = 2**21
 
-Draws = NDArray[np.float64]  # a figure on the clips themselves, and then on each resample
+Draws = NDArray[np.float64]  # a figure on the actual clips, and then on each resample
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Difference:
 
 
 def resample(result: Result) -> dict[str, Draws]:
-    """Draws of each defined figure, under keys such as "eval A", "eval" and "S".
+    """Draws of each defined figure, under keys such as "eval A", "eval", "S A" and "S".
 
     Clips are drawn within each drone and class. The draws depend only on the clips' names and
     labels, so two results on the same clips get the same ones, which pairs them.
@@ -62,35 +62,32 @@ def resample(result: Result) -> dict[str, Draws]:
         clips = sorted(result.splits[split].clips, key=lambda clip: name_key(clip.name))
         for index, (drone, auc) in enumerate(aucs.drones.items()):
             if auc is not None:
-                own = [clip for clip in clips if clip.drone == drone]
-                draws[f"{split} {drone}"] = _drone_draws(own, (number, index))
+                members = [clip for clip in clips if clip.drone == drone]
+                draws[f"{split} {drone}"] = _drone_draws(members, (number, index))
         if aucs.mean is not None:
             draws[split] = np.mean([draws[f"{split} {drone}"] for drone in aucs.drones], axis=0)
     if result.score()[0] is not None:
         draws["S"] = final_score(draws["eval"], draws["test"])
+        for drone in sorted(figures["eval"].drones.keys() & figures["test"].drones.keys()):
+            draws[f"S {drone}"] = final_score(draws[f"eval {drone}"], draws[f"test {drone}"])
     return draws
 
 
 def over_seeds(seeds: Sequence[dict[str, Draws]], rng: np.random.Generator) -> dict[str, Draws]:
-    """Draws of the mean over seeds, which also carry the doubt about that mean.
-
-    That doubt is drawn from Student's t. Resampling three seeds would understate it by over half.
-    """
+    """Draws of the mean over seeds, with that mean's standard error drawn from Student's t.
+    Resampling three seeds would understate the error by more than half."""
     if len(seeds) == 1:
         return seeds[0]
     t = np.r_[0, rng.standard_t(len(seeds) - 1, RESAMPLES)]
     stacks = {key: np.stack([seed[key] for seed in seeds]) for key in seeds[0]}
-    return {
-        key: own.mean(0) + t * own[:, 0].std(ddof=1) / np.sqrt(len(seeds))
-        for key, own in stacks.items()
-    }
+    errors = {key: stack[:, 0].std(ddof=1) / np.sqrt(len(seeds)) for key, stack in stacks.items()}
+    return {key: stack.mean(0) + t * errors[key] for key, stack in stacks.items()}
 
 
 def same_clips(first: Result, second: Result, split: str) -> bool:
-    truths = [
-        {(name_key(c.name), c.faulty) for c in r.splits[split].clips} for r in (first, second)
-    ]
-    sounds = {r.sources[split]["clips_sha256"] for r in (first, second) if split in r.sources}
+    both = first, second
+    truths = [{(name_key(c.name), c.faulty, c.drone) for c in r.splits[split].clips} for r in both]
+    sounds = {r.sources[split]["clips_sha256"] for r in both if split in r.sources}
     return truths[0] == truths[1] and len(sounds) <= 1
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-from rotorear.challenge.metric import UNSEEN_FAULTS, Scored, auc_of
+from rotorear.challenge.metric import UNSEEN_FAULTS, Scored, auc_of, final_score
 from rotorear.challenge.official import DIRECTIONS
 from rotorear.challenge.results import Result
 
@@ -17,7 +17,7 @@ FAULT_FAMILIES = {
 NOVELTY = "seen or unseen fault"
 _SPELLING = {direction.lower(): direction for direction in DIRECTIONS}
 
-Member = Callable[[Scored], str]  # the column that a clip counts in; a healthy one may count in all
+Column = Callable[[Scored], str]  # the column that a clip counts in; a healthy one may count in all
 
 
 class Words(NamedTuple):
@@ -38,7 +38,7 @@ WORDS = {
 class Grid:
     """AUCs by drone (rows) and by something else (columns), each a mean over seeds."""
 
-    split: str
+    split: str  # or "S", for 0.3 x eval + 0.7 x test
     by: str
     columns: list[str]
     rows: dict[str, list[float | None]]
@@ -64,51 +64,54 @@ class Grid:
         )
 
 
-@dataclass(frozen=True)
-class WeakSpot:
-    kind: str  # such as "drone", "direction" or "fault type"
-    name: str
-    auc: float
-    worst: tuple[float, str] | None = None  # its lowest AUC on one of several drones, and which
+class WeakSpot(NamedTuple):
+    grid: Grid
+    name: str  # of its column
+    worst: tuple[float, str, str]  # its lowest cell
 
 
 def grids_of(seeds: Sequence[Result]) -> list[Grid]:
-    grids = []
-    for split in seeds[0].splits:
-        clips = [seed.splits[split].clips for seed in seeds]
-        grids += [_grid(split, WORDS[seeds[0].layout].condition, clips, _direction)]
-        grids += [_grid(split, "fault type", clips, lambda clip: clip.fault * clip.faulty)]
-        if "test_unseen" in seeds[0].aucs() and split == "test":
-            grids += [_grid(split, NOVELTY, clips, _novelty)]
-    return [grid for grid in grids if grid.cells and len(grid.columns) > 1]
+    """For each way to divide the clips: eval's grid, test's, and if they match, the two as in S."""
+    words, grids = WORDS[seeds[0].layout], []
+    ways: dict[str, Column] = {words.condition: _direction, "fault type": _fault_type}
+    if "test_unseen" in seeds[0].aucs():
+        ways[NOVELTY] = _novelty
+    for by, column_of in ways.items():
+        parts = [_grid(split, by, seeds, column_of) for split in seeds[0].splits]
+        parts = [grid for grid in parts if grid.cells and len(grid.columns) > 1]
+        grids += parts
+        if len(parts) == 2 and len({(*grid.columns, *grid.rows) for grid in parts}) == 1:
+            on_eval, on_test = (grid.rows for grid in parts)
+            rows = {
+                drone: list(map(_weighted, on_eval[drone], on_test[drone])) for drone in on_eval
+            }
+            grids.append(Grid("S", by, parts[0].columns, rows))
+    return grids
 
 
-def weak_spots(drones: dict[str, float], grids: Sequence[Grid], words: Words) -> list[WeakSpot]:
-    """The lowest of a split's AUCs by drone, and of each of its grids, where there is a choice."""
+def weak_spots(grids: Sequence[Grid]) -> list[WeakSpot]:
+    """For each way to divide the clips, the lowest column of its last grid, unless all are level.
+    Seen faults that score under unseen ones are no weakness."""
     spots = []
-    if len(drones) > 1:
-        spots.append(
-            WeakSpot(words.group, name := min(drones, key=drones.__getitem__), drones[name])
-        )
-    for grid in grids:
-        if len(means := grid.means) > 1 and grid.by != NOVELTY:
-            name = min(means, key=means.__getitem__)
-            worst = next(cell[:2] for cell in grid.cells if cell[2] == name)
-            spots.append(WeakSpot(grid.by, name, means[name], worst if len(drones) > 1 else None))
+    for grid in {grid.by: grid for grid in grids}.values():
+        name = min(means := grid.means, key=means.__getitem__, default="")
+        level = not name or round(means[name], 1) == round(max(means.values()), 1)
+        if not level and (grid.by, name) != (NOVELTY, "seen"):
+            spots.append(WeakSpot(grid, name, next(x for x in grid.cells if x[2] == name)))
     return spots
 
 
 def dcase_figures(seeds: Sequence[Result]) -> tuple[float | None, Grid] | None:
     """DCASE's own score, and the figures (rows) of each section (columns) that it is a mean of."""
-    own = [seed.splits["test"].own_figures.get("dcase") for seed in seeds if "test" in seed.splits]
-    if not (tables := [figures["sections"] for figures in own if figures]):
+    tests = [seed.splits["test"].own_figures for seed in seeds if "test" in seed.splits]
+    if not (tables := [figures["dcase"]["sections"] for figures in tests if figures]):
         return None
     names = dict.fromkeys(name for row in tables[0].values() for name in row)
     rows = {
         name: [mean_of(table[section].get(name) for table in tables) for section in tables[0]]
         for name in names
     }
-    score = mean_of(figures["score"] for figures in own if figures)
+    score = mean_of(figures["dcase"]["score"] for figures in tests if figures)
     return score, Grid("test", "section, as DCASE counts", list(tables[0]), rows)
 
 
@@ -126,16 +129,25 @@ def _direction(clip: Scored) -> str:
     return _SPELLING.get(clip.direction, clip.direction)
 
 
+def _fault_type(clip: Scored) -> str:
+    return clip.fault if clip.faulty else ""
+
+
 def _novelty(clip: Scored) -> str:
-    return ("unseen" if clip.fault in UNSEEN_FAULTS else "seen") * clip.faulty
+    return _fault_type(clip) and ("unseen" if clip.fault in UNSEEN_FAULTS else "seen")
 
 
-def _grid(split: str, by: str, seeds: Sequence[Sequence[Scored]], member: Member) -> Grid:
-    def auc(clips: Sequence[Scored], column: str) -> float | None:
-        return auc_of([c for c in clips if member(c) == column or not (member(c) or c.faulty)])
+def _weighted(on_eval: float | None, on_test: float | None) -> float | None:
+    return None if on_eval is None or on_test is None else final_score(on_eval, on_test)
 
-    columns, rows = sorted({member(clip) for clip in seeds[0]} - {""}), {}
-    for drone in sorted({clip.drone for clip in seeds[0]}):
-        own = [[clip for clip in clips if clip.drone == drone] for clips in seeds]
-        rows[drone] = [mean_of(auc(clips, column) for clips in own) for column in columns]
+
+def _grid(split: str, by: str, seeds: Sequence[Result], column_of: Column) -> Grid:
+    def auc(clips: Sequence[Scored], name: str) -> float | None:
+        return auc_of([c for c in clips if column_of(c) == name or not (column_of(c) or c.faulty)])
+
+    first, rows = seeds[0].splits[split].clips, {}
+    columns = sorted(set(map(column_of, first)) - {""})
+    for drone in sorted({clip.drone for clip in first}):
+        by_seed = [[c for c in seed.splits[split].clips if c.drone == drone] for seed in seeds]
+        rows[drone] = [mean_of(auc(clips, column) for clips in by_seed) for column in columns]
     return Grid(split, by, columns, rows)

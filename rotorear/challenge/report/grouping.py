@@ -8,17 +8,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from rotorear.challenge.record import METRICS_FILE
+from rotorear.challenge.record import METRICS_FILE, digest
 from rotorear.challenge.results import Result
 from rotorear.challenge.sweep import RUNS_FILE
 from rotorear.errors import RotorearError, listing
 from rotorear.storage.files import read_json
-from rotorear.storage.tables import load_table
+from rotorear.storage.tables import load_table, name_key
 
 
 def find_results(folders: Sequence[Path]) -> tuple[list[Path], list[str]]:
     """Result folders as they are and sweeps as their runs, each once; and the runs that failed."""
-    found, failed = dict[Path, Path](), []
+    results, failed = dict[Path, Path](), []
     for folder in folders:
         runs = [folder]
         if (table := folder / RUNS_FILE).is_file():
@@ -27,10 +27,10 @@ def find_results(folders: Sequence[Path]) -> tuple[list[Path], list[str]]:
             runs = [folder / row["run"] for row in rows if not row.get("error")]
             failed += [f"{folder / row['run']}: {row['error']}" for row in rows if row.get("error")]
         for run in runs:
-            found.setdefault(run.resolve(), run)
-    if not found:
+            results.setdefault(run.resolve(), run)
+    if not results:
         raise RotorearError(f"No run has a result.{listing(failed)}")
-    return list(found.values()), failed
+    return list(results.values()), failed
 
 
 def varied_in(result: Result) -> str | None:
@@ -43,11 +43,13 @@ def group_seeds(results: Sequence[Result]) -> dict[str, list[Result]]:
     """Each group by its name. A seed that comes again is another run, not more evidence."""
     groups, repeats = defaultdict[object, list[Result]](list), Counter[object]()
     for result in results:
-        recipe = _recipe(result) if "seed" in result.settings else id(result)
+        # Nothing is known of a score file that has no record, or is not as its run left it.
+        recorded = "seed" in result.settings and result.sources.keys() == result.splits.keys()
+        recipe = (*_recipe(result).values(), varied_in(result)) if recorded else id(result)
         repeats[key := (recipe, result.settings.get("seed"))] += 1
         groups[recipe, repeats[key]].append(result)
     firsts = [group[0] for group in groups.values()]
-    folders = _folder_names(firsts)
+    folders = folder_names(firsts)
     names = [_name(group, firsts) or f for group, f in zip(groups.values(), folders, strict=True)]
     return {
         name if names.count(name) == 1 else f"{name} in {folder}": group
@@ -55,21 +57,30 @@ def group_seeds(results: Sequence[Result]) -> dict[str, list[Result]]:
     }
 
 
-def _recipe(result: Result) -> str:
+def differences(result: Result, others: Sequence[Result]) -> dict[str, str]:
+    """Short digests of its "code" and "data", where a result of equal settings has others."""
+    twins = [_recipe(other) for other in others if _unseeded(other) == _unseeded(result)]
+    kinds = [kind for kind in ("code", "data") if len({twin[kind] for twin in twins}) > 1]
+    return {kind: _recipe(result)[kind][:6] for kind in kinds if result.settings}
+
+
+def _unseeded(result: Result) -> str:
+    return json.dumps(result.settings | {"seed": None}, sort_keys=True, default=str)
+
+
+def _recipe(result: Result) -> dict[str, str]:
     """Everything but the seed that its figures follow from."""
-    code = read_json(result.folder / METRICS_FILE).get("versions", {}).get("detector_sha256")
-    data = {
-        name: (result.sources.get(name, {}).get("clips_sha256"), [c.faulty for c in split.clips])
-        for name, split in result.splits.items()
-    }
-    if result.sources.keys() != result.splits.keys():  # a score file is not as the run left it
-        code = str(result.folder)
-    recipe = [result.settings | {"seed": None}, result.training_data, data, code, varied_in(result)]
-    return json.dumps(recipe, sort_keys=True, default=str)
+    versions = read_json(result.folder / METRICS_FILE).get("versions", {})
+    data: list[object] = [result.layout, result.training_data]
+    for name, split in result.splits.items():
+        truth = [(name_key(c.name), c.faulty, c.fault, c.drone, c.direction) for c in split.clips]
+        data += [name, result.sources.get(name, {}).get("clips_sha256"), sorted(truth)]
+    code = digest([x for key, x in versions.items() if key == "rotorear" or key.endswith("sha256")])
+    return {"settings": _unseeded(result), "code": code, "data": digest(data)}
 
 
 def _name(group: Sequence[Result], firsts: Sequence[Result]) -> str:
-    """Its detector and the settings that set it apart, unless its folder has a name of its own."""
+    """Its detector and what sets it apart, unless it is one folder that the user named."""
     settings, varied = group[0].settings, varied_in(group[0])
     if not settings or (varied is None and len(group) == 1):
         return ""
@@ -79,10 +90,11 @@ def _name(group: Sequence[Result], firsts: Sequence[Result]) -> str:
         words = [f"{key}={settings[key]}" for key in keys if key != "seed"]
     else:
         words = [unquote(w) for w in varied.split(",") if w and not w.startswith("detector=")]
+    words += [f"{kind} {short}" for kind, short in differences(group[0], firsts).items()]
     return f"{settings['detector']} ({', '.join(words)})" if words else str(settings["detector"])
 
 
-def _folder_names(results: Sequence[Result]) -> list[str]:
+def folder_names(results: Sequence[Result]) -> list[str]:
     """As much of each folder's path as tells them apart."""
     paths = [result.folder.resolve().parts for result in results]
     depth = 1

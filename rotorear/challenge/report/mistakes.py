@@ -10,7 +10,7 @@ import torch
 
 from rotorear.audio import Samples, Source, read_windows
 from rotorear.challenge.metric import Scored
-from rotorear.challenge.report.runs import Run, layout_of
+from rotorear.challenge.report.runs import ReportedRun, layout_of
 from rotorear.errors import RotorearError
 from rotorear.lines import LineSpectra
 from rotorear.lines.bands import Band, HealthyProfile, Profile, profiles
@@ -35,32 +35,31 @@ class Mistake:
     clip: Scored
     split: str
     outranked: float  # the share of its drone's other class that it is on the wrong side of
-    excerpts: list[Excerpt] = field(default_factory=list)  # its own, then a typical healthy one
+    excerpts: list[Excerpt] = field(default_factory=list)  # of it, then of a typical healthy clip
     lines: Chart | None = None
     bands: list[Band] = field(default_factory=list)
     references: int = 0
     problem: str = ""  # why there are no excerpts
 
 
-def worst_mistakes(run: Run, count: int) -> dict[str, list[Mistake]]:
+def worst_mistakes(run: ReportedRun, count: int) -> dict[str, list[Mistake]]:
     """The faulty clips that most healthy ones outscore, and the reverse, within each drone."""
-    found: dict[bool, list[Mistake]] = {True: [], False: []}
-    for split, drones in layout_of([run]).items():
-        for clips in (run.clips(split, drone) for drone in drones):
-            for faulty, sign in ((True, 1), (False, -1)):
+    worst = {}
+    for title, faulty, sign in (("misses", True, 1), ("false alarms", False, -1)):
+        mistakes = []
+        for split, drones in layout_of([run]).items():
+            for clips in (run.clips(split, drone) for drone in drones):
                 others = np.sort([sign * c.score for c in clips if c.faulty != faulty])
-                own = sorted((c for c in clips if c.faulty == faulty), key=lambda c: sign * c.score)
-                for clip in own[:count]:
+                members = [clip for clip in clips if clip.faulty == faulty]
+                for clip in sorted(members, key=lambda c: sign * c.score)[:count]:
                     if wrong := len(others) - int(others.searchsorted(sign * clip.score, "right")):
-                        found[faulty].append(Mistake(clip, split, wrong / len(others)))
-    worst = {
-        faulty: sorted(own, key=lambda m: -m.outranked)[:count] for faulty, own in found.items()
-    }
-    _illustrate(run, worst[True] + worst[False])
-    return {"Worst misses": worst[True], "Worst false alarms": worst[False]}
+                        mistakes.append(Mistake(clip, split, wrong / len(others)))
+        worst[title] = sorted(mistakes, key=lambda mistake: -mistake.outranked)[:count]
+        _illustrate(run, worst[title])
+    return worst
 
 
-def _illustrate(run: Run, mistakes: Sequence[Mistake]) -> None:
+def _illustrate(run: ReportedRun, mistakes: Sequence[Mistake]) -> None:
     lines = LineSpectra(_RATE)
     for mistake in mistakes:
         clip, files = mistake.clip, run.result.splits[mistake.split].audio
@@ -69,16 +68,16 @@ def _illustrate(run: Run, mistakes: Sequence[Mistake]) -> None:
             continue
         clips = [clip, *_healthy_like(clip, run.clips(mistake.split, clip.drone))]
         try:
-            audio = np.stack([_first_window(files[name_key(own.name)].source) for own in clips])
+            audio = np.stack([_first_window(files[name_key(c.name)].source) for c in clips])
         except RotorearError as error:
             mistake.problem = str(error)
             continue
         hertz = lines.hertz.numpy()
-        own, *others = profiles(lines, lines(torch.from_numpy(audio)))
+        profile, *others = profiles(lines, lines(torch.from_numpy(audio)))
         reference = HealthyProfile.of(lines, np.stack(others)) if len(others) > 1 else None
         if reference:
-            mistake.bands, mistake.references = reference.deviations(own), len(others)
-        mistake.lines = _line_spectrum(hertz, own, reference)
+            mistake.bands, mistake.references = reference.deviations(profile), len(others)
+        mistake.lines = _line_spectrum(hertz, profile, reference)
         mistake.excerpts = _excerpts(clips[:2], audio[:2], hertz)
 
 
@@ -100,19 +99,19 @@ def _excerpts(clips: Sequence[Scored], audio: Samples, hertz: Profile) -> list[E
     audio = audio - audio.mean(1, keepdims=True)
     audio = 0.7 * audio / max(float(np.abs(audio).max()), 1e-9)
     levels, excerpts = spectrogram(audio, _RATE, hertz, 256), []
-    for clip, sound, own in zip(clips, audio, levels, strict=True):
+    for clip, sound, level in zip(clips, audio, levels, strict=True):
         time = Axis(0, _SECONDS, ticks={0: "0", 1: "1", 2: "2 s"})
         picture = Chart(f"Spectrogram of {clip.name}", time, Axis.of_bands(hertz), height=8)
-        picture.spectrogram(own, float(np.percentile(levels, 99.8)))
+        picture.spectrogram(level, float(np.percentile(levels, 99.8)))
         soundfile.write(file := io.BytesIO(), sound, _RATE, "PCM_16", format="WAV")
         excerpts.append(Excerpt(clip, picture, data_uri(file.getvalue(), "audio/wav")))
     return excerpts
 
 
-def _line_spectrum(hertz: Profile, own: Profile, healthy: HealthyProfile | None) -> Chart:
-    low, high = healthy.mean + np.outer([-2, 2], healthy.spread) if healthy else (own, own)
-    y = Axis.over(float(min(own.min(), 0)), float(max(own.max(), high.max())), "dB over floor")
+def _line_spectrum(hertz: Profile, clip: Profile, healthy: HealthyProfile | None) -> Chart:
+    low, high = healthy.mean + np.outer([-2, 2], healthy.spread) if healthy else (clip, clip)
+    y = Axis.over(float(min(clip.min(), 0)), float(max(clip.max(), high.max())), "dB over floor")
     chart = Chart("The clip's lines against healthy ones", Axis.of_bands(hertz), y, height=8)
     chart.area(range(len(hertz)), low, high, "healthy")
-    chart.line(range(len(hertz)), own, "faulty")
+    chart.line(range(len(hertz)), clip, "faulty")
     return chart

@@ -5,21 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from rotorear.challenge.official import DRONES, LEADERBOARD, ORIGIN_NOTES
-from rotorear.challenge.report import charts
+from rotorear.challenge.report import breakdown, charts
 from rotorear.challenge.report.bootstrap import RESAMPLES
-from rotorear.challenge.report.breakdown import (
-    FAULT_FAMILIES,
-    NOVELTY,
-    WORDS,
-    Words,
-    dcase_figures,
-    family_of,
-    weak_spots,
-)
-from rotorear.challenge.report.grouping import varied_in
+from rotorear.challenge.report.grouping import differences, folder_names, varied_in
 from rotorear.challenge.report.mistakes import worst_mistakes
 from rotorear.challenge.report.ranking import Ranking, rank
-from rotorear.challenge.report.runs import Run, layout_of, make_runs
+from rotorear.challenge.report.runs import ReportedRun, layout_of, make_runs
 from rotorear.challenge.results import Result
 from rotorear.errors import RotorearError
 from rotorear.pages.charts import Axis
@@ -38,7 +29,7 @@ def write_report(results: Sequence[Result], path: Path, *, failed: Sequence[str]
     seeded = [len(run.results) > 1 for run in runs]
     swept = any(varied_in(result) is not None for result in results)
     tuning = len(runs) > 1 and (swept or any(seeded))
-    ranking, words = rank(runs, tuning=tuning), WORDS[results[0].layout]
+    ranking, words = rank(runs, tuning=tuning), breakdown.WORDS[results[0].layout]
     colours = {run: f"run{n}" for n, run in enumerate(ranking.runs[: len(COLOURS)])}
     official = all(result.origin == "official" for result in results)
     page = render(
@@ -51,55 +42,47 @@ def write_report(results: Sequence[Result], path: Path, *, failed: Sequence[str]
         scale=_scale(ranking),
         colours=colours,
         seeded=sum(seeded),
-        details=[_details(run, colours, words) for run in colours],
-        roc=[charts.roc_curves(colours, *panel) for panel in _panels(list(colours), words)],
-        dcase={run: own for run in ranking.runs if (own := dcase_figures(run.results))},
+        details=[_details(run, colours, words.group) for run in colours],
+        roc=[charts.roc_curves(colours, *panel) for panel in _panels(list(colours), words.group)],
+        dcase={run: x for run in ranking.runs if (x := breakdown.dcase_figures(run.results))},
         layout=layout_of(runs),
         official=official,
         origins=list(dict.fromkeys(ORIGIN_NOTES[result.origin] for result in results)),
         leaderboard=LEADERBOARD if official else (),
         official_drones=DRONES,
         resamples=RESAMPLES,
-        families=FAULT_FAMILIES,
-        family_of=family_of,
+        breakdown=breakdown,
+        differences={run: differences(run.result, [r.result for r in runs]) for run in runs},
+        folders=dict(zip((r.folder for r in results), folder_names(results), strict=True)),
     )
     write_file(path, page)
 
 
-def _panels(runs: Sequence[Run], words: Words) -> list[tuple[str, str, str]]:
+def _panels(runs: Sequence[ReportedRun], group: str) -> list[tuple[str, str, str]]:
     """Each split and drone, and its title."""
-    return [
-        (s, d, f"{s}, {words.group} {d}" if d else s)
-        for s, drones in layout_of(runs).items()
-        for d in drones
-    ]
+    pairs = [(split, drone) for split, drones in layout_of(runs).items() for drone in drones]
+    return [(s, drone, f"{s}, {group} {drone}" if drone else s) for s, drone in pairs]
 
 
 def _scale(ranking: Ranking) -> Axis:
-    """One that holds every run's interval."""
-    estimates = [e for run in ranking.runs if (e := run.estimate(ranking.figure or ""))]
-    low, high = (
-        min((e.low for e in estimates), default=0),
-        max((e.high for e in estimates), default=0),
-    )
-    margin = max(0.06 * (high - low), 0.1)
-    return Axis.over(max(low - margin, 0), min(high + margin, 100))
+    """An axis that holds every run's interval."""
+    estimates = [e for run in ranking.runs if (e := run.estimate(ranking.figure))]
+    ends = [end for estimate in estimates for end in (estimate.low, estimate.high)] or [0]
+    margin = max(0.06 * (max(ends) - min(ends)), 0.1)
+    return Axis.over(max(min(ends) - margin, 0), min(max(ends) + margin, 100))
 
 
-def _details(run: Run, colours: dict[Run, str], words: Words) -> dict[str, Any]:
+def _details(run: ReportedRun, colours: dict[ReportedRun, str], group: str) -> dict[str, Any]:
     # A mistake's two players weigh 170 kB, and the page should still go by e-mail.
     mistakes = 4 if colours[run] == "run0" else 2 if len(colours) <= 3 else 1
-    grids, (split, drones) = run.grids(), layout_of([run]).popitem()  # test, if it has labels
-    own = [grid for grid in grids if grid.split == split]
-    aucs = {drone: e.value for drone in drones if (e := run.estimate(f"{split} {drone}"))}
+    grids = run.grids()
     return {
         "run": run,
         "grids": grids,
-        "has_families": any(family_of(column) for grid in grids for column in grid.columns),
-        "split": split,
-        "weak_spots": weak_spots(aucs, own, words),
-        "novelty": next((grid.means for grid in own if grid.by == NOVELTY), {}),
-        "distributions": [charts.distributions(run, *panel) for panel in _panels([run], words)],
+        "has_families": any(breakdown.family_of(name) for grid in grids for name in grid.columns),
+        "overall": "S" if "S" in run.draws else [*layout_of([run])][-1],
+        "weak_spots": breakdown.weak_spots(grids),
+        "distributions": [charts.distributions(run, *panel) for panel in _panels([run], group)],
         "training": charts.training_curves(run, colours[run]),
         "mistakes": worst_mistakes(run, mistakes),
     }

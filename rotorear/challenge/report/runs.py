@@ -1,4 +1,4 @@
-"""A run: one result, or several that differ only in their seed."""
+"""What the report calls a run: one result, or several that differ only in their seed."""
 
 import os
 from collections import defaultdict
@@ -16,7 +16,7 @@ from rotorear.challenge.results import Result
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class ReportedRun:
     name: str
     results: list[Result]  # one for each seed
     seeds: list[dict[str, Draws]]
@@ -26,7 +26,7 @@ class Run:
     def result(self) -> Result:
         """The median seed, for what cannot be averaged: curves, scores and mistakes."""
         figure = next((key for key in WEIGHTS if key in self.draws), None)
-        order = np.argsort(self.by_seed(figure), stable=True) if figure else [0]
+        order = np.argsort(self.by_seed(figure), kind="stable") if figure else [0]
         return self.results[order[(len(order) - 1) // 2]]
 
     @cached_property
@@ -37,13 +37,18 @@ class Run:
             seeds[split].append(aucs.mean)
             for drone, auc in aucs.drones.items():
                 seeds[f"{split} {drone}"].append(auc)
-        return {key: mean_of(own) for key, own in seeds.items()}
+        return {key: mean_of(values) for key, values in seeds.items()}
 
     def estimate(self, key: str) -> Estimate | None:
         return Estimate.of(self.draws[key]) if key in self.draws else None
 
     def by_seed(self, key: str) -> list[float]:
         return [float(draws[key][0]) for draws in self.seeds]
+
+    def by_drone(self, figure: str) -> dict[str, float]:
+        """Each drone's AUC on "eval" or "test", or its "S"."""
+        keys = [key for key in self.draws if key.startswith(f"{figure} ")]
+        return {key.removeprefix(f"{figure} "): float(self.draws[key][0]) for key in keys}
 
     def clips(self, split: str, drone: str | None = None) -> list[Scored]:
         """The labelled clips of a split, or of one drone in it."""
@@ -54,18 +59,17 @@ class Run:
         return grids_of(self.results)
 
 
-def make_runs(results: Sequence[Result]) -> list[Run]:
+def make_runs(results: Sequence[Result]) -> list[ReportedRun]:
     runs = []
     for name, group in group_seeds(results).items():
         seeds = list(map(resample, group))
-        # Two runs' seeds have nothing in common, and the order of the folders must not matter.
-        runs.append(
-            Run(name, group, seeds, over_seeds(seeds, np.random.default_rng([*os.fsencode(name)])))
-        )
+        # Seeded by the name: independent between runs, and the same in any order of folders.
+        rng = np.random.default_rng([*os.fsencode(name)])
+        runs.append(ReportedRun(name, group, seeds, over_seeds(seeds, rng)))
     return runs
 
 
-def layout_of(runs: Sequence[Run]) -> dict[str, list[str]]:
+def layout_of(runs: Sequence[ReportedRun]) -> dict[str, list[str]]:
     """The drones of each split that has labels."""
     drones = {s: sorted({clip.drone for run in runs for clip in run.clips(s)}) for s in WEIGHTS}
-    return {split: own for split, own in drones.items() if own}
+    return {split: names for split, names in drones.items() if names}
