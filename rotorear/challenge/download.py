@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 DRIVE_URL = "https://drive.usercontent.google.com/download?id={id}&export=download&confirm=t"
 _MAX_EXPANSION = 4  # audio hardly compresses
-_SLACK_BYTES = 2**24  # but the small table of labels does
+_SLACK_BYTES = 2**24  # room for the table of labels, which compresses well
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,10 @@ def download(root: Path, *, url: str = DRIVE_URL, verify: bool = True) -> None:
 def unpack(root: Path, paths: Sequence[Path], *, verify: bool = True) -> None:
     """Unpack archives, or a folder's official ones, into root/train, root/eval and root/test."""
     for path in paths:
-        found = sorted(path.glob("ICSV31*.zip")) if path.is_dir() else [path]
-        if not found or not path.exists():
+        archives = sorted(path.glob("ICSV31*.zip")) if path.is_dir() else [path]
+        if not archives or not path.exists():
             raise RotorearError(f"There is no ICSV31 archive at {path}.")
-        for archive in found:
+        for archive in archives:
             official = file_digest(archive, "md5") in {known.md5 for known in ARCHIVES}
             if verify and not official:
                 raise RotorearError(
@@ -82,7 +82,7 @@ def unpack(root: Path, paths: Sequence[Path], *, verify: bool = True) -> None:
             try:
                 _unpack(archive, root, "official" if official else "unverified")
             except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-                raise RotorearError(f"{archive} is not a sound zip archive: {error}.") from error
+                raise RotorearError(f"{archive} is not an intact zip archive: {error}.") from error
 
 
 def _fetch(archive: Archive, url: str, path: Path, verify: bool) -> None:
@@ -131,17 +131,10 @@ def _unpack(path: Path, root: Path, origin: Origin) -> None:
                 with archive.open(member) as source, (staging / target).open("wb") as file:
                     shutil.copyfileobj(source, file)
                 bar.update()
-        present = [clip for split in splits for clip in find_audio(root / split)]
-        present += [root / target for target in plan if not target.parent.name]
-        if foreign := [
-            file
-            for file in present
-            if file.exists()
-            and not (
-                (target := file.relative_to(root)) in plan
-                and filecmp.cmp(file, staging / target, shallow=False)
-            )
-        ]:
+        present = [clip.relative_to(root) for split in splits for clip in find_audio(root / split)]
+        present += [x for x in plan if x.name == LABELS_FILE and (root / x).exists()]
+        _, different, not_in_archive = filecmp.cmpfiles(root, staging, present, shallow=False)
+        if foreign := [root / name for name in different + not_in_archive]:
             raise RotorearError(
                 f"{root} already holds other data, which would be overwritten or mixed in. Move it "
                 f"away, or choose another folder:{listing(foreign)}"

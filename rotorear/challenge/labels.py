@@ -29,8 +29,8 @@ class Label:
 def parse_label(name: str, row: dict[str, str], where: str) -> Label:
     """A word that is neither plainly normal nor a fault needs a `fault_type` to back it."""
     word, fault = row["label"], row.get("fault_type", "").upper()
-    faulty, typed_normal = not re.fullmatch(_NORMAL, word, re.I), re.fullmatch(_NORMAL, fault, re.I)
-    if typed_normal if faulty else re.fullmatch(_FAULT_TYPE, fault, re.I):
+    faulty = not re.fullmatch(_NORMAL, word, re.I)
+    if re.fullmatch(_NORMAL if faulty else _FAULT_TYPE, fault, re.I):
         raise RotorearError(f"{where}: label {word!r} contradicts fault type {fault}.")
     if faulty and not re.fullmatch(_FAULTY, word, re.I) and not fault[:1].isalpha():
         raise RotorearError(
@@ -45,17 +45,10 @@ def parse_label(name: str, row: dict[str, str], where: str) -> Label:
 def find_labels(test_dir: Path) -> Path | None:
     """The test labels that lie beside a test folder, unpacked or not."""
     beside = test_dir.absolute().parent
-    candidates = [beside / LABELS_FILE, *sorted(beside.glob("*test_labels*"))]
-    return next(
-        (
-            path
-            for path in candidates
-            if path.is_file()
-            and path.suffix.lower() in (".csv", ".zip")
-            and not is_clutter(path.name)
-        ),
-        None,
-    )
+    for path in [beside / LABELS_FILE, *sorted(beside.glob("*test_labels*"))]:
+        if path.is_file() and path.suffix.lower() in (".csv", ".zip") and not is_clutter(path.name):
+            return path
+    return None
 
 
 def read_labels(path: Path) -> dict[str, Label]:
@@ -65,7 +58,8 @@ def read_labels(path: Path) -> dict[str, Label]:
     for line, row in load(path, ["file_name", "label"]).rows:
         if not (name := clip_name(row["file_name"])) or not row["label"]:
             raise RotorearError(f"{path}, line {line}: the file name or the label is empty.")
-        repeated += [name] * (name_key(name) in labels)
+        if name_key(name) in labels:
+            repeated.append(name)
         labels[name_key(name)] = parse_label(name, row, f"{path}, line {line}")
     refuse_repeats(path, repeated)
     return labels
@@ -74,14 +68,11 @@ def read_labels(path: Path) -> dict[str, Label]:
 def _load_zipped_table(path: Path, required: Sequence[str]) -> Table:
     try:
         with zipfile.ZipFile(path) as archive:
-            names = [
-                name
-                for name in archive.namelist()
-                if name.lower().endswith(".csv") and not any(map(is_clutter, name.split("/")))
-            ]
+            tables = (name for name in archive.namelist() if name.lower().endswith(".csv"))
+            names = [name for name in tables if not any(map(is_clutter, name.split("/")))]
             if len(names) != 1:
                 raise RotorearError(f"{path} should hold one CSV, and holds {len(names)}.")
             with archive.open(names[0]) as file:
                 return read_table(file, path, required)
     except zipfile.BadZipFile as error:
-        raise RotorearError(f"{path} is not a sound zip archive: {error}.") from error
+        raise RotorearError(f"{path} is not an intact zip archive: {error}.") from error

@@ -47,12 +47,11 @@ def auc_of(clips: Sequence[Scored], *, partial: bool = False) -> float | None:
 def drone_aucs(clips: Sequence[Scored], *, partial: bool = False) -> Aucs:
     drones, undefined = {}, []
     for drone in sorted({clip.drone for clip in clips}):
-        own = [clip for clip in clips if clip.drone == drone]
-        drones[drone] = auc_of(own, partial=partial)
+        members = [clip for clip in clips if clip.drone == drone]
+        drones[drone] = auc_of(members, partial=partial)
         if drones[drone] is None:
-            undefined.append(
-                f"drone {drone} has only {'faulty' if own[0].faulty else 'normal'} clips"
-            )
+            only = "faulty" if members[0].faulty else "normal"
+            undefined.append(f"drone {drone} has only {only} clips")
     defined = [auc for auc in drones.values() if auc is not None]
     return Aucs(drones, None if undefined else fmean(defined), undefined)
 
@@ -65,7 +64,7 @@ def seen_and_unseen(clips: Sequence[Scored]) -> dict[str, Aucs]:
         group: [c for c in clips if not c.faulty or (c.fault in UNSEEN_FAULTS) == unseen]
         for group, unseen in (("seen", False), ("unseen", True))
     }
-    return {name: drone_aucs(own) for name, own in groups.items() if any(c.faulty for c in own)}
+    return {name: drone_aucs(part) for name, part in groups.items() if any(c.faulty for c in part)}
 
 
 def final_score(eval_auc: Figure, test_auc: Figure) -> Figure:

@@ -10,7 +10,7 @@ from rotorear.errors import RotorearError, listing
 from rotorear.storage.files import write_file
 from rotorear.storage.tables import format_table, load_table, name_key
 
-_MOST_FAULTS = 1000  # past so many bad rows, the rest of a file is not worth reading
+_MOST_BAD_ROWS = 1000  # past so many bad rows, the rest of a file is not worth reading
 
 
 def score_file(result_dir: Path, split: str) -> Path:
@@ -47,7 +47,7 @@ def read_scores(path: Path) -> dict[str, float]:
             repeated.append(name)
         keys.add(name_key(name))
         scores[name] = score
-        if len(unusable) + len(repeated) > _MOST_FAULTS:
+        if len(unusable) + len(repeated) > _MOST_BAD_ROWS:
             break
     refuse_repeats(path, repeated)
     if unusable:
@@ -68,9 +68,7 @@ def check_same_clips(
         "missing": [name for name in expected if name_key(name) not in have],
         "extra": [name for name in names if name_key(name) not in want],
     }
-    if details := [
-        f"\n{len(found)} {kind}:{listing(found)}" for kind, found in problems.items() if found
-    ]:
+    if details := [f"\n{len(x)} {kind}:{listing(x)}" for kind, x in problems.items() if x]:
         raise RotorearError(f"{path} does not have the clips of {of}.{''.join(details)}")
 
 

@@ -42,7 +42,7 @@ def simulate(
         raise RotorearError(
             f"The scale must be above 0 and at most {MAX_SCALE}, the seed 0 or more."
         )
-    recorded = _read_noise(noise) if noise else None
+    recorded, difficulty = _read_noise(noise) if noise else None, HARD if hard else NORMAL
     prepare_folder(out)
     if not all(is_clutter(entry.name) for entry in out.iterdir()):
         raise RotorearError(f"{out} is not empty. Choose a new folder.")
@@ -55,9 +55,7 @@ def simulate(
     ):
         for split in official.FAULTS:
             takes = recorded[split] if recorded else _synthesise_noise(split, scale, seed, pool)
-            writer = _SplitWriter(
-                Path(staging, split), scale, seed, HARD if hard else NORMAL, takes
-            )
+            writer = _SplitWriter(Path(staging, split), scale, seed, difficulty, takes)
             rows[split] = []
             for written in pool.map(writer.write, conditions):
                 rows[split] += written
@@ -70,8 +68,8 @@ def simulate(
     return {split: len(written) for split, written in rows.items()}
 
 
-def _stream(seed: int, *purpose: object) -> np.random.Generator:
-    """A generator of its own for each purpose, so that threads do not change the result."""
+def _generator(seed: int, *purpose: object) -> np.random.Generator:
+    """A separate random generator for each purpose, so that threads do not change the result."""
     return np.random.default_rng([seed, zlib.crc32(repr(purpose).encode())])
 
 
@@ -79,18 +77,20 @@ def _synthesise_noise(
     split: str, scale: float, seed: int, pool: ThreadPoolExecutor
 ) -> list[Signal]:
     takes = [(site, n) for site in SITES for n in range(math.ceil(_TAKES_PER_SITE * min(scale, 1)))]
-    return list(pool.map(lambda take: record_ambience(take[0], _stream(seed, split, take)), takes))
+    return list(
+        pool.map(lambda take: record_ambience(take[0], _generator(seed, split, take)), takes)
+    )
 
 
 def _read_noise(folder: Path) -> dict[str, list[Signal]]:
-    """Each split's own part of every recording."""
+    """A separate part of every recording for each split."""
     takes: dict[str, list[Signal]] = {split: [] for split in official.FAULTS}
-    room = _MAX_NOISE_HOURS * 3600 * RATE
+    samples_left = _MAX_NOISE_HOURS * 3600 * RATE
     for path in expand([folder]):
         blocks = []
         for block in to_mono(read_blocks(path), RATE):
             blocks.append(block)
-            if (room := room - len(block)) < 0:
+            if (samples_left := samples_left - len(block)) < 0:
                 raise RotorearError(f"{folder} holds more than {_MAX_NOISE_HOURS} hours of noise.")
         track = np.concatenate(blocks)
         if len(track) < _MIN_NOISE_SECONDS * RATE:
@@ -119,8 +119,8 @@ class _SplitWriter:
     def write(self, condition: tuple[str, str]) -> list[tuple[str, ...]]:
         """Write one drone and direction; return its rows of the label table."""
         drone, direction = condition
-        rng = _stream(self.seed, self.split, condition)
-        frame = build_airframe(drone, _stream(self.seed, drone), self.difficulty)
+        rng = _generator(self.seed, self.split, condition)
+        frame = build_airframe(drone, _generator(self.seed, drone), self.difficulty)
         clips: list[tuple[str, Signal]] = []
         for fault, count in self.counts.items():
             for done in range(0, count, _FLIGHT_CLIPS):
@@ -133,16 +133,13 @@ class _SplitWriter:
         for position in rng.permutation(len(clips)):  # a clip's number must not give its fault away
             fault, clip = clips[position]
             label = "normal" if fault == "N" else "anomaly"
-            prefix = f"{self.split}_{drone}_{direction}" + (
-                "" if self.split == "test" else f"_{label}"
-            )
+            label_field = "" if self.split == "test" else f"_{label}"
+            prefix = f"{self.split}_{drone}_{direction}{label_field}"
             name = f"{prefix}_{numbers[prefix]:06d}.wav"
             numbers[prefix] += 1
-            container = "WAV" if self.split == "train" else "FLAC"
+            mix, container = self._mix(clip, rng), "WAV" if self.split == "train" else "FLAC"
             try:
-                soundfile.write(
-                    self.folder / name, self._mix(clip, rng), RATE, "PCM_24", format=container
-                )
+                soundfile.write(self.folder / name, mix, RATE, "PCM_24", format=container)
             except soundfile.LibsndfileError as error:
                 raise RotorearError(f"Cannot write {name}: {error}") from error
             rows.append((name, label, fault, f"{drone}_{direction}_{fault}_{position}.wav"))

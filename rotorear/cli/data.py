@@ -1,4 +1,4 @@
-"""The commands that bring data."""
+"""The commands that download or simulate data."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -37,21 +37,14 @@ def simulate(parser: ArgumentParser) -> None:
     def action(arguments: Namespace) -> None:
         from rotorear.challenge.simulated import simulate
 
-        counts = simulate(
-            arguments.out,
-            scale=arguments.scale,
-            seed=arguments.seed,
-            hard=arguments.hard,
-            noise=arguments.noise,
-        )
+        options = {key: getattr(arguments, key) for key in ("scale", "seed", "hard", "noise")}
+        counts = simulate(arguments.out, **options)
         sizes = ", ".join(f"{count} {split}" for split, count in counts.items())
         print(f"Simulated {sizes} clips in {arguments.out}.")
 
     parser.add_argument("out", metavar="OUT", type=Path, help="a new or empty folder")
     parser.add_argument("--scale", type=float, default=1.0, help="1 is the challenge's size [1]")
-    parser.add_argument(
-        "--seed", type=int, default=0, help="the same seed gives the same clips [0]"
-    )
+    parser.add_argument("--seed", type=int, default=0, help="one seed gives the same clips [0]")
     parser.add_argument(
         "--hard", action="store_true", help="rotors wander more, and a motor fault only slows one"
     )

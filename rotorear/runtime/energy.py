@@ -5,13 +5,14 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 from rotorear.errors import import_extra
 
 # Arguments outrank CodeCarbon's config files and environment variables, so whatever those say,
 # nothing is sent, fetched or written.
-_SILENT: dict[str, Any] = {
+_OPTIONS: dict[str, Any] = {
     "emissions_endpoint": None,
     "live_output_file": None,
     "metadata": None,
@@ -19,6 +20,7 @@ _SILENT: dict[str, Any] = {
     "use_national_grid_eso_api": False,
     "allow_multiple_runs": True,  # or it writes a lock file
     "log_level": "critical",
+    "measure_power_secs": 1,
 }
 _COUNTERS = ("Rapl", "Power Gadget", "Emi", "AppleSiliconChip", "Raspberry")
 
@@ -34,9 +36,9 @@ class Reading:
     grid: str
 
     def __str__(self) -> str:
-        read = " and ".join(["CPU"] * self.cpu_counters + ["GPU"] * self.gpu_counters)
-        basis = f"{read} read from hardware counters, the rest estimated"
-        basis = basis if read else "an estimate, not read from hardware counters"
+        basis = "an estimate, not read from hardware counters"
+        if read := " and ".join(compress(["CPU", "GPU"], [self.cpu_counters, self.gpu_counters])):
+            basis = f"{read} read from hardware counters, the rest estimated"
         return (
             f"Energy of {self.work}: {self.watt_hours:.3g} Wh and {self.grams_co2:.3g} g CO2 in "
             f"{self.seconds:.1f} s ({basis}; {self.grid} grid)."
@@ -55,14 +57,10 @@ class Meter:
         if self._codecarbon is None:
             yield
             return
-        logging.getLogger("codecarbon").setLevel(logging.CRITICAL)  # it logs before reading that
+        logging.getLogger("codecarbon").setLevel(logging.CRITICAL)  # it logs before `log_level`
         with tempfile.TemporaryDirectory() as scratch:  # some power meters keep a log
             tracker = self._codecarbon.OfflineEmissionsTracker(
-                output_methods=[],
-                output_handlers=[],
-                output_dir=scratch,
-                measure_power_secs=1,
-                **_SILENT,
+                output_methods=[], output_handlers=[], output_dir=scratch, **_OPTIONS
             )
             tracker.start()
             try:

@@ -121,7 +121,7 @@ def test_another_checksum_needs_consent_and_is_not_called_official(cli):
         (zipped({"/tmp/test_A_Back_1.wav": b"x"}), "points outside"),
         (zipped({"test_A_Back_1.wav": bytes(2**25)}), "far more than it should"),
         (zipped({"a/test_A_Back_1.wav": b"x", "b/test_A_Back_1.wav": b"y"}), "twice"),
-        (b"<html>", "not a sound zip"),
+        (b"<html>", "not an intact zip"),
     ],
     ids=["parent", "absolute", "bomb", "repeat", "html"],
 )

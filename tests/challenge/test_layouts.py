@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.stats import hmean
+from scipy.stats import gamma, hmean
 from sklearn.metrics import roc_auc_score
 from support.sounds import hum, scores_in, write
 
 import rotorear
+from rotorear.challenge.layouts.dcase import decision_threshold
 
 SPECTRAL = ("--detector", "spectral")
 
@@ -58,6 +59,10 @@ def test_a_manifest_gives_the_figures_of_the_same_clips_in_folders(cli, manifest
         ("Back,anomaly", "Back,anomly", "'anomly' is not clearly"),
         ("train/ABack/000001", "eval/ABack/000001", "already listed on line"),
         ("group", "grop", "Did you mean 'group'"),
+        ("group", "Drone ID", "'drone_id'. Did you mean 'group'"),
+        ("group", "machine_type", "Did you mean 'group'"),
+        ("condition", "directions", "Did you mean 'condition'"),
+        ("condition", "drone", "line 2: drone and group are two names for one column"),
         ("test/ABack/000001", "test/ABack/gone", "gone.wav: does not exist"),
     ],
 )
@@ -65,6 +70,17 @@ def test_mistakes_in_a_manifest_are_named(cli, manifest, old, new, message):
     text = manifest.read_text().replace("\\", "/")
     manifest.write_text(text.replace(old, new, 1))
     assert message in cli.refuses("run", *SPECTRAL, "--manifest", manifest)
+
+
+@pytest.mark.parametrize("header", ["Drone,Direction", "group,condition,drone,notes"])
+def test_a_manifest_may_say_drone_and_direction(manifest, header):
+    expected = rotorear.load_split("eval", manifest=manifest)
+    rows = [line.split(",") for line in manifest.read_text().splitlines()[1:]]
+    if "notes" in header:
+        rows = [[*row[:4], row[2].lower(), "windy", row[4]] for row in rows]
+    manifest.write_text("\n".join([f"file,split,{header},label", *map(",".join, rows)]))
+    assert rotorear.load_split("eval", manifest=manifest) == expected
+    assert len({clip.condition for clip in expected}) == 4
 
 
 def test_a_set_needs_no_test_split(cli, data):
@@ -78,6 +94,7 @@ DCASE_NAMES = {
     2020: "{split}/{label}_id_00_{n:08}",
     2021: "{folder}/section_00_{domain}_{split}_{label}_{n:04}_vel_6",
     2023: "{split}/section_00_{domain}_{split}_{label}_{n:04}_m-n_W",
+    2024: "{split}/section_00_{domain}_{label}_{n:04}_n_A",
     "unlabelled": "{split}/section_00_{n:04}",
 }
 
@@ -101,6 +118,7 @@ def write_dcase(year):
         (2020, ["id_00"]),
         (2021, ["section_00_source_test", "section_00_target_test"]),
         (2023, ["section_00_test"]),
+        (2024, ["section_00_test"]),
     ],
 )
 def test_dcase_gets_its_files_and_its_figures(cli, year, ends):
@@ -116,7 +134,7 @@ def test_dcase_gets_its_files_and_its_figures(cli, year, ends):
         assert all(next(Path("dev").rglob(str(name))) for name in names)
         assert scores[decisions[1] == "1"].min() > scores[decisions[1] == "0"].max(initial=-np.inf)
         faulty, source = (np.char.count(names, word) > 0 for word in ("anomaly", "source"))
-        parts = [faulty | source, faulty | ~source] if year == 2023 else [slice(None)]
+        parts = [faulty | source, faulty | ~source] if year >= 2023 else [slice(None)]
         figures += [roc_auc_score(faulty[part], scores[part]) for part in parts]
         figures.append(roc_auc_score(faulty, scores, max_fpr=0.1))
     expected = 100 * (np.mean if year == 2020 else hmean)(figures)
@@ -135,6 +153,36 @@ def test_dcases_evaluation_set_has_no_labels(cli):
     assert len(list(Path("results/spectral").glob("*_section_00_test.csv"))) == 4
     write(Path("dev/fan/train/section_00_source_train_anomaly_0009.wav"), hum(0))
     assert "not named as a DCASE train clip" in cli.refuses("train", *flags)
+
+
+@pytest.mark.xfail(strict=True, reason="a split's figures still need labels for all of its clips")
+def test_dcase_gives_the_labelled_machines_figures_and_names_the_others(cli):
+    write_dcase(2023)
+    for n, path in enumerate(sorted(Path("dev/ToyCar/test").iterdir())):
+        path.rename(path.with_name(f"section_00_{n:04}.wav"))
+    for words in (
+        ("run", *SPECTRAL, "--layout", "dcase", "--data-dir", "dev"),
+        ("score", "results/spectral"),
+    ):
+        assert "ToyCar section_00" in cli.ok(*words).out.partition("no labels")[2]
+    assert list(metrics()["dcase"]["sections"]) == ["fan section_00"]
+    assert list(metrics()["auc"]["test"]["drones"]) == ["fan"]
+    assert metrics()["dcase"]["score"] > 50
+    assert len(list(Path("results/spectral").glob("*_section_00_test.csv"))) == 4
+    cli.ok("report", "results/spectral")
+
+
+@pytest.mark.parametrize("origin", [8, -40])
+def test_dcases_decision_threshold_is_the_organisers(origin):
+    scores = origin + np.random.default_rng(0).gamma(3, 2, 1000)
+    assert decision_threshold(scores) == gamma.ppf(0.9, *gamma.fit(scores))
+    assert decision_threshold(scores) == pytest.approx(gamma.ppf(0.9, 3, origin, 2), abs=0.6)
+
+
+def test_scores_that_no_gamma_distribution_fits_get_their_own_quantile():
+    rng = np.random.default_rng(0)
+    for scores in (np.ones(1), np.ones(9), np.r_[rng.normal(size=999), 300], -rng.gamma(1, 1, 999)):
+        assert decision_threshold(scores) == np.quantile(scores, 0.9)
 
 
 def test_the_api_gives_a_table_its_figures_and_embeddings(cli, manifest):

@@ -1,6 +1,8 @@
 """DCASE Task 2, from 2020 on: its folders and names, its files, and its figures."""
 
+import contextlib
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -9,6 +11,7 @@ from statistics import fmean, harmonic_mean
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rotorear.audio import find_audio
 from rotorear.challenge.layouts.base import LabelledClip, Layout
@@ -19,10 +22,10 @@ from rotorear.storage.tables import format_table
 _FOLDERS = {"train": "train", "test": "test", "source_test": "test", "target_test": "test"}
 _SCHEME = re.compile(
     r"(?:(?P<first>normal|anomaly)_)?(?P<section>(?:id|section)_\d+)"  # 2020 has the label first
-    r"(?:_(?P<domain>source|target)_(?P<split>train|test))?(?:_(?P<label>normal|anomaly))?_\d+(_.*)?"
+    r"(?:_(?P<domain>source|target)(?:_(?P<split>train|test))?)?"  # 2024 may leave out the split
+    r"(?:_(?P<label>normal|anomaly))?_\d+(_.*)?"
 )
 _DOMAINS = ("source", "target")
-_DECISION_QUANTILE = 0.9  # of the training scores, as in the organisers' baseline
 
 
 class Dcase(Layout):
@@ -65,7 +68,7 @@ class Dcase(Layout):
         for clip in (clip for clip in self.clips("train") if clip.name in scores):
             for key in (clip.drone, (clip.drone, clip.direction)):
                 healthy[key].append(scores[clip.name])
-        limits = {key: np.quantile(own, _DECISION_QUANTILE) for key, own in healthy.items()}
+        limits = {key: decision_threshold(np.array(values)) for key, values in healthy.items()}
         tables = defaultdict(list)
         for clip in (clip for clip in self.clips("test") if clip.name in test):
             path, score = Path(str(clip.source)), test[clip.name]
@@ -82,24 +85,33 @@ class Dcase(Layout):
         apart = any(path.parent.name == "source_test" for path in self._files)
         sections: dict[str, list[Scored]] = defaultdict(list)
         for clip in test:
-            sections[" ".join([clip.drone, clip.direction, *[clip.domain] * apart])].append(clip)
-        rows = {name: _section_figures(own, apart) for name, own in sections.items()}
+            domain = f" {clip.domain}" if apart else ""
+            sections[f"{clip.drone} {clip.direction}{domain}"].append(clip)
+        rows = {name: _section_figures(clips, apart) for name, clips in sections.items()}
         figures = [figure for row in rows.values() for figure in row.values()]
         known = [figure for figure in figures if figure is not None]
         # 2020 ranked its teams by machine, and reported arithmetic means.
         mean = "harmonic" if any(clip.domain for clip in test) else "arithmetic"
-        score = (
-            (harmonic_mean if mean == "harmonic" else fmean)(known) if known == figures else None
-        )
+        average = harmonic_mean if mean == "harmonic" else fmean
+        score = average(known) if known == figures else None
         return {"dcase": {"score": score, "mean": mean, "sections": rows}}
+
+
+def decision_threshold(healthy: NDArray[np.float64]) -> float:
+    """As in the organisers' baseline, the 0.9 quantile of a gamma distribution that is fitted, with
+    its origin, to the training scores. Where that misfits, the scores' own 0.9 quantile."""
+    from scipy import stats  # slow to import
+
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(stats.FitError):
+        fitted = stats.gamma.ppf(0.9, *stats.gamma.fit(healthy))
+        if 0.02 <= np.mean(healthy > fitted) <= 0.25:  # a good fit leaves about 0.1 above it
+            return float(fitted)
+    return float(np.quantile(healthy, 0.9))
 
 
 def _section_figures(clips: Sequence[Scored], apart: bool) -> dict[str, float | None]:
     """From 2022, a domain's normal clips are held against the anomalies of both."""
-    if apart or not clips[0].domain:
-        aucs = {"AUC": auc_of(clips)}
-    else:
-        aucs = {
-            f"AUC ({d})": auc_of([c for c in clips if c.faulty or c.domain == d]) for d in _DOMAINS
-        }
-    return aucs | {"pAUC": auc_of(clips, partial=True)}
+    parts = {"AUC": clips}
+    if clips[0].domain and not apart:
+        parts = {f"AUC ({d})": [c for c in clips if c.faulty or c.domain == d] for d in _DOMAINS}
+    return {name: auc_of(parts[name]) for name in parts} | {"pAUC": auc_of(clips, partial=True)}

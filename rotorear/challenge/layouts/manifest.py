@@ -16,7 +16,14 @@ from rotorear.storage.tables import load_table, name_key
 
 _SPLITS = {"train": "train", "training": "train", "test": "test"}
 _SPLITS |= dict.fromkeys(["eval", "val", "valid", "validation", "dev"], "eval")
-_COLUMNS = {"file", "split", "group", "condition", "label", "fault_type"}
+_ALIASES = {"drone": "group", "direction": "condition"}
+# Most columns may be left out, so one under another name would be dropped without a word.
+_NAMES_FOR = {
+    "group": ["group", "drone", "uav", "machine", "airframe"],
+    "condition": ["condition", "direction", "section", "manoeuvre"],
+    "label": ["label"],
+    "fault_type": ["fault_type"],
+}
 
 
 class Manifest(Layout):
@@ -35,9 +42,7 @@ class Manifest(Layout):
         if len(set(map(name_key, names))) < len(names):  # then their folders must tell them apart
             names = [clip_name(re.sub(r"\s*/", "_", clip.name)).strip() for clip in rows]
         counts = Counter(map(name_key, names))
-        if twins := [
-            c.name for c, name in zip(rows, names, strict=True) if counts[name_key(name)] > 1
-        ]:
+        if twins := [c.name for c, x in zip(rows, names, strict=True) if counts[name_key(x)] > 1]:
             raise RotorearError(f"{self.place(split)}: these would share a name:{listing(twins)}")
         clips = [replace(clip, name=name) for clip, name in zip(rows, names, strict=True)]
         return sorted(clips, key=lambda clip: clip.name)
@@ -48,10 +53,16 @@ class Manifest(Layout):
             raise RotorearError("--layout manifest needs --manifest FILE.")
         splits: dict[str, list[LabelledClip]] = {}
         lines: dict[str, int] = {}
-        for line, row in load_table(path, ["file", "split"]).rows:
+        table = load_table(path, ["file", "split"])
+        _refuse_near_misses(path, table.columns)
+        for line, row in table.rows:
             where, file = f"{path}, line {line}", row["file"].replace("\\", "/")
-            if not lines:
-                _refuse_misspelt(path, set(row))
+            for alias in _ALIASES.keys() & row.keys():
+                if name_key(row.setdefault(_ALIASES[alias], row[alias])) != name_key(row[alias]):
+                    raise RotorearError(
+                        f"{where}: {alias} and {_ALIASES[alias]} are two names for one column, but "
+                        "they differ. Rename the one that is not meant."
+                    )
             if empty := [key for key in ("file", "group") if row.get(key) == ""]:
                 raise RotorearError(f"{where}: {empty[0]} is empty.")
             if (split := _SPLITS.get(row["split"].lower())) is None:
@@ -60,12 +71,8 @@ class Manifest(Layout):
                 )
             if (first := lines.setdefault(os.path.realpath(path.parent / file), line)) != line:
                 raise RotorearError(f"{where}: {file} is already listed on line {first}.")
-            clip = LabelledClip(
-                file,
-                path.parent / file,
-                row.get("group", "all").upper(),
-                row.get("condition", "").lower(),
-            )
+            group, condition = row.get("group", "all").upper(), row.get("condition", "").lower()
+            clip = LabelledClip(file, path.parent / file, group, condition)
             if row.get("label"):
                 label = parse_label(file, row, where)
                 clip = replace(clip, faulty=label.faulty, fault=label.fault)
@@ -75,8 +82,13 @@ class Manifest(Layout):
         return splits
 
 
-def _refuse_misspelt(path: Path, columns: set[str]) -> None:
-    """Most columns may be left out, so a slip in one's name would pass for that."""
-    for column in columns - _COLUMNS:
-        for meant in difflib.get_close_matches(column, _COLUMNS - columns, 1, 0.8):
-            raise RotorearError(f"{path} has a column {column!r}. Did you mean {meant!r}?")
+def _refuse_near_misses(path: Path, columns: list[str]) -> None:
+    """Refuse a column such as `grop` or `drone_id` where the one that it resembles is missing."""
+    present = {_ALIASES.get(column, column) for column in columns}
+    for column in sorted(present - _NAMES_FOR.keys()):
+        for meant in sorted(_NAMES_FOR.keys() - present):
+            words = [column, *re.findall("[a-z]+", column)]
+            if any(difflib.get_close_matches(word, _NAMES_FOR[meant], 1, 0.8) for word in words):
+                raise RotorearError(
+                    f"{path} has a column {column!r}. Did you mean {meant!r}? If not, remove it."
+                )
