@@ -1,147 +1,123 @@
-"""The bytes of a file or a pipe, and the views of them that FFmpeg reads."""
+"""The bytes of a file or a pipe, and the views of them that FFmpeg opens."""
 
+import contextlib
 import os
 import re
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
-from rotorear.audio.sources import Pcm
+import av
 
-_LOOK_BACK = 2**20
-_MARKER_BYTES = 16  # the most that a marker spans
+from rotorear.audio.sources import Source, Stream
 
-
-class FileContent:
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self.size = file.seek(0, os.SEEK_END)
-
-    def read(self, offset: int, size: int, at_least: int | None = None) -> bytes:
-        if offset >= self.size:
-            return b""
-        self._file.seek(offset)
-        return self._file.read(min(size, self.size - offset))
+UNKNOWN = 2**62  # a size or an end that is not known yet
+PIPE_BYTES = 2**26  # a pipe is given up after this many bytes in a row without sound
+_READ_BYTES = 2**18
+_OVERLAP = 16  # bytes in the longest pattern, which may straddle two reads
+# FFmpeg is handed bytes, never a name. It may open nothing itself, and no playlist is on this list.
+_OPTIONS = {
+    "protocol_whitelist": "none",
+    "format_whitelist": "aac,ac3,aiff,amr,ape,asf,au,avi,caf,eac3,flac,flv,ircam,loas,matroska,mov,"
+    "mp3,mpeg,mpegts,mxf,nistsphere,nut,ogg,tta,voc,w64,wav,wv",
+}
 
 
-class PipeContent:
-    """Reads may go back a megabyte."""
+class Content:
+    """Bytes by their offset. Those of a pipe are kept until they are released."""
 
-    size = None
+    def __init__(self, file: BinaryIO, source: Source) -> None:
+        self._file, self.source, self.piped = file, source, isinstance(source, Stream)
+        self.size = UNKNOWN if self.piped else file.seek(0, os.SEEK_END)
+        self.kept, self._kept_from = bytearray(), 0
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._read = getattr(file, "read1", file.read)  # `read` would wait for a full buffer
-        self._kept, self._start = bytearray(), 0
+    def read(self, offset: int, size: int, at_least: int = UNKNOWN) -> bytes:
+        """Up to `size` bytes. A pipe waits for all of them, or only for `at_least` so many."""
+        if not self.piped:
+            size = min(size, self.size - offset)
+            return self._file.read(size) if size > 0 and self._file.seek(offset) == offset else b""
+        read = getattr(self._file, "read1", self._file.read)  # `read` waits for a full buffer
+        needed = min((start := offset - self._kept_from) + min(size, at_least), PIPE_BYTES)
+        while len(self.kept) < needed and (more := read(_READ_BYTES)):
+            self.kept += more
+        return bytes(self.kept[start : start + size]) if start >= 0 else b""
 
-    def read(self, offset: int, size: int, at_least: int | None = None) -> bytes:
-        """Up to `size` bytes. It waits for all of them, or only for `at_least` so many."""
-        needed = offset + (size if at_least is None else at_least)
-        while self._start + len(self._kept) < needed and (more := self._read(2**16)):
-            self._kept += more
-            stale = max(0, min(offset - self._start, len(self._kept)) - _LOOK_BACK)
-            del self._kept[:stale]
-            self._start += stale
-        at = offset - self._start
-        return bytes(self._kept[at : at + size]) if at >= 0 else b""
+    def release(self, offset: int) -> None:
+        """Sound has been decoded up to here, so that a pipe can forget what is well behind."""
+        del self.kept[: (count := max(0, offset - _READ_BYTES - self._kept_from))]
+        self._kept_from += count
+
+    def find(self, pattern: re.Pattern[bytes], start: int) -> int:
+        """The offset of the first match, or else of the end."""
+        return View(self, start, stop_at=pattern).read_to_end()
 
 
-Content = FileContent | PipeContent
-
-
+@dataclass
 class View:
-    """A stretch of content.
+    """A stretch of content that is read like a file."""
 
-    It stops at `end`, or where `marker` is first met past `marker_from`. `patches` are bytes that
-    stand in for those at their offsets.
-    """
+    content: Content
+    start: int
+    end: int = UNKNOWN
+    stop_at: re.Pattern[bytes] | None = None  # it ends at the first match from `search_from` on
+    search_from: int = 0
+    patches: dict[int, bytes] = field(default_factory=dict)  # replace the bytes at their offsets
+    position: int = 0  # counted from `start`
 
-    def __init__(
-        self,
-        content: Content,
-        start: int,
-        end: int | None,
-        *,
-        marker: re.Pattern[bytes] | None = None,
-        marker_from: int = 0,
-        patches: Mapping[int, bytes] | None = None,
-    ) -> None:
-        self.content, self.start, self.end, self.position = content, start, end, start
-        self._marker, self._marker_from = marker, max(marker_from, start + 1)
-        self._patches = patches or {}
-        self._failure: BaseException | None = None
-
-    def seekable(self) -> bool:
-        return self.end is not None and self._marker is None
-
-    def tell(self) -> int:
-        return self.position - self.start
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        target = (self.start, self.position, self.end or 0)[whence] + offset
-        if not self.start <= target < 2**62:
-            return -1
-        self.position = target
-        return self.tell()
-
-    def as_file(self) -> SimpleNamespace:
-        """For PyAV, which swallows a Ctrl-C that lands in `read`: call `check` afterwards.
-
-        A function could be interrupted before its `try`, but a generator wakes up inside it.
-        """
-        next(reader := self._reader())
-        return SimpleNamespace(
-            read=reader.send, seek=self.seek, tell=self.tell, seekable=self.seekable
-        )
-
-    def check(self) -> None:
-        """Raise what went wrong while the view was read as a file."""
-        if self._failure:
-            raise self._failure
-
-    def finish(self) -> int:
-        """Where the view stops."""
-        while not self.seekable() and self.take(2**18):
-            pass
-        return self.position if self.end is None else self.end
-
-    def take(self, size: int) -> bytes:
+    def read(self, size: int = _READ_BYTES) -> bytes:
         """Up to `size` more bytes: from a pipe, those that have arrived."""
-        here = self.position
-        if self.end is not None and (size := min(size, self.end - here)) <= 0:
-            return b""
-        if self._marker is None:
-            data = self.content.read(here, size, 1)
-        else:
-            back = min(_MARKER_BYTES, here - self.start)
-            data = self.content.read(here - back, back + size + _MARKER_BYTES, back + 1)
-            found = self._marker.search(data, max(0, self._marker_from - here + back))
-            if found and found.start() < back + size:
-                self.end, size = here - back + found.start(), found.start() - back
-            data = data[back : back + size]
-        for offset, patch in self._patches.items():
+        here, back = self.start + self.position, min(_OVERLAP, self.position)
+        data = self.content.read(here - back, back + size + _OVERLAP, back + 1)
+        if self.stop_at and (match := self.stop_at.search(data, self.search_from - here + back)):
+            self.end = min(self.end, here - back + match.start())
+        data = data[back : back + max(0, min(size, self.end - here))]
+        for offset, patch in self.patches.items():
             if -len(patch) < (at := offset - here) < len(data):
                 patched = data[: max(at, 0)] + patch[max(-at, 0) :] + data[at + len(patch) :]
                 data = patched[: len(data)]
         self.position += len(data)
         return data
 
-    def _reader(self) -> Generator[bytes, int, None]:
-        try:
-            size = yield b""
+    def read_to_end(self) -> int:
+        while not self.seekable() and self.read():
+            pass
+        return self.end if self.end < UNKNOWN else self.start + self.position
+
+    def seekable(self) -> bool:
+        return self.end < UNKNOWN and not self.stop_at
+
+    def seek(self, offset: int, whence: int) -> int:
+        if (target := (0, self.position, self.end - self.start)[whence] + offset) >= 0:
+            self.position = target
+        return max(target, -1)
+
+    @contextlib.contextmanager
+    def open(self, demuxer: str | None = None) -> Iterator[av.container.InputContainer]:
+        options, failures = dict(_OPTIONS), list[BaseException]()
+        if self.content.piped:  # or a live stream would be heard five seconds late
+            options["analyzeduration"] = str(av.time_base // 2)
+        if demuxer == "aac":  # its packets are whole already, and the parser loses their offsets
+            options["fflags"] = "+noparse"
+
+        # PyAV swallows a Ctrl-C that lands in `read`, so it is caught there and raised later. A
+        # function could be interrupted before its `try`, but a generator resumes inside it.
+        def reader() -> Generator[bytes, int, None]:
+            try:
+                size = yield b""
+                while True:
+                    size = yield self.read(size)
+            except (Exception, KeyboardInterrupt) as failure:
+                failures.append(failure)
             while True:
-                size = yield self.take(size)
-        except GeneratorExit:
-            raise
-        except BaseException as failure:
-            self._failure = failure
-        while True:
-            yield b""
+                yield b""
 
-
-class Part(NamedTuple):
-    """One of the files that some content is made of."""
-
-    view: View
-    demuxer: str | None = None  # if None, FFmpeg finds out
-    pcm: Pcm | None = None  # if the view holds nothing but samples
-    promised: range = range(0)  # the offsets that a header says the sound fills
+        next(reads := reader())
+        file = SimpleNamespace(read=reads.send, seek=self.seek, seekable=self.seekable)
+        file.tell = lambda: self.position
+        try:
+            with av.open(file, "r", demuxer, None, options, _READ_BYTES) as container:
+                yield container
+        finally:
+            if failures:
+                raise failures[0]

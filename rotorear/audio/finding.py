@@ -1,15 +1,13 @@
 """Finding the audio files in folders."""
 
 import functools
+import itertools
 import logging
 import os
-from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
 
 from rotorear.errors import RotorearError, listing
-
-log = logging.getLogger(__name__)
 
 EXTENSIONS = frozenset(
     {".wav", ".wave", ".bwf", ".rf64", ".w64", ".aif", ".aiff", ".aifc", ".au", ".caf"}
@@ -53,41 +51,29 @@ def expand(paths: Iterable[Path]) -> list[Path]:
 @functools.lru_cache(4096)
 def warn_once(message: str) -> None:
     """One command may search a folder, or read a file, several times."""
-    log.warning("%s", message)
+    logging.getLogger(__name__).warning("%s", message)
 
 
 def _walk(root: Path) -> tuple[list[Path], list[Path]]:
     """The audio files under a folder, and the folders there that cannot be read."""
-    found, others, unreadable = [], [], []
+    found, others, errors = [], [], list[OSError]()
     # A link to a folder above would bring in all of that folder, and then itself again.
     seen = set(map(str, Path(os.path.realpath(root)).parents))
-    folders = deque([str(root)])
-    while folders:
-        folder = folders.popleft()
+    for folder, subfolders, files in os.walk(root, onerror=errors.append, followlinks=True):
         if (real := os.path.realpath(folder)) in seen:
-            continue
+            subfolders[:] = files[:] = []
         seen.add(real)
-        try:
-            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-        except (FileNotFoundError, NotADirectoryError):
-            continue
-        except OSError:
-            unreadable.append(Path(folder))
-            continue
-        for entry in entries:
-            if is_clutter(entry.name):
-                continue
-            if entry.is_dir(follow_symlinks=False):
-                folders.appendleft(entry.path)
-            elif entry.is_symlink() and os.path.isdir(entry):
-                folders.append(entry.path)  # last, so that a folder is found by its own name
-            elif os.path.splitext(entry.name)[1].lower() in EXTENSIONS:
-                found.append(entry.path)
-            elif not entry.name.lower().startswith(_COMPANIONS):
-                others.append(os.path.relpath(entry, root))
+        subfolders[:] = itertools.filterfalse(is_clutter, subfolders)
+        # Links come last, so that a folder is found by its own name.
+        subfolders.sort(key=lambda name: (os.path.islink(os.path.join(folder, name)), name))
+        for name in itertools.filterfalse(is_clutter, files):
+            if os.path.splitext(name)[1].lower() in EXTENSIONS:
+                found.append(os.path.join(folder, name))
+            elif not name.lower().startswith(_COMPANIONS):
+                others.append(os.path.relpath(os.path.join(folder, name), root))
     if others:
-        files = "1 file" if len(others) == 1 else f"{len(others)} files"
-        warn_once(
-            f"Passed over {files} in {root} with no audio extension:{listing(sorted(others))}"
-        )
+        count = "1 file" if len(others) == 1 else f"{len(others)} files"
+        names = listing(sorted(others))
+        warn_once(f"Passed over {count} in {root} with no audio extension:{names}")
+    unreadable = [Path(error.filename) for error in errors if os.path.isdir(error.filename)]
     return [Path(path) for path in sorted(found)], unreadable

@@ -1,37 +1,21 @@
 """Any source as blocks of checked samples."""
 
-import io
 import itertools
-import os
-import stat
 from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
-from rotorear.audio.content import FileContent, PipeContent
 from rotorear.audio.damage import Damage
 from rotorear.audio.finding import warn_once
-from rotorear.audio.sources import (
-    MAX_CHANNELS,
-    RAW_ENCODINGS,
-    Block,
-    Encoded,
-    Recording,
-    Samples,
-    Source,
-    Stream,
-    check_limits,
-    to_float,
-)
+from rotorear.audio.sources import Block, Recording, Samples, Source, Stream
 from rotorear.errors import UnusableAudioError
 
 _BLOCK_SECONDS = 10
+_MOST_LOST_SECONDS, _MOST_LOST_SHARE = 8, 0.25
 _MAX_AMPLITUDE = 2.0**32  # past any integer scale, and short of overflowing a power spectrum
 
 
-def rebatch(blocks: Iterable[Samples], size: int) -> Iterator[Samples]:
+def rebatch(blocks: Iterable[Samples], size: int, *, copy: bool = True) -> Iterator[Samples]:
     """The rows of consecutive arrays, as arrays of at most `size` rows."""
     parts: list[Samples] = []
     room = size
@@ -42,7 +26,7 @@ def rebatch(blocks: Iterable[Samples], size: int) -> Iterator[Samples]:
         parts.append(block)
         room -= len(block)
     if room < size:
-        yield np.concatenate(parts)
+        yield np.concatenate(parts) if copy or len(parts) > 1 else parts[0]
 
 
 def runs(blocks: Iterable[Block]) -> Iterator[tuple[Iterator[Samples], int, int]]:
@@ -55,58 +39,23 @@ def read_blocks(source: Source, damage: Damage | None = None) -> Iterator[Block]
     """Consecutive (frames, channels) blocks of finite samples as stored, each with its rate.
 
     A stream's blocks come as they arrive. Others last 10 s, except at the end and where joined
-    files change their rate or channels. What was lost is noted in `damage`, or else in the log.
+    files change their rate or channels. A caller that passes `damage` judges the losses itself, and
+    gets a player's times: silence stands in until a video's sound starts.
     """
     noted = Damage() if damage is None else damage
-    for block, rate in _slice(source) if isinstance(source, Recording) else _decode(source, noted):
-        if not -_MAX_AMPLITUDE < block.min() <= block.max() < _MAX_AMPLITUDE:
-            raise UnusableAudioError(source, "has NaN, infinite or absurdly large samples")
-        yield block, rate
-    if noted and damage is None:
+    if isinstance(source, Recording):
+        blocks = source.blocks(_BLOCK_SECONDS)
+    else:
+        from rotorear.audio.decoding import decode  # FFmpeg takes 50 ms to load
+
+        blocks = decode(source, noted, from_zero=damage is not None)
+    for run, rate, _ in runs(blocks):
+        size = _BLOCK_SECONDS * rate
+        for block in run if isinstance(source, Stream) else rebatch(run, size, copy=False):
+            if not -_MAX_AMPLITUDE < block.min() <= block.max() < _MAX_AMPLITUDE:
+                raise UnusableAudioError(source, "has NaN, infinite or absurdly large samples")
+            yield block, rate
+    if damage is None and noted:
+        if noted.lost >= min(_MOST_LOST_SECONDS, _MOST_LOST_SHARE * (noted.decoded + noted.lost)):
+            raise UnusableAudioError(source, str(noted))
         warn_once(f"{source} {noted}.")
-
-
-def _decode(source: Path | Encoded | Stream, damage: Damage) -> Iterator[Block]:
-    from rotorear.audio.decoding import Decoder  # FFmpeg takes 50 ms to load
-
-    try:
-        if isinstance(source, Stream):
-            if source.encoding not in RAW_ENCODINGS:
-                known = ", ".join(RAW_ENCODINGS)
-                raise UnusableAudioError(source, f"is {source.encoding}, which is none of {known}")
-            yield from Decoder(source, PipeContent(source.file), damage)
-            return
-        with _open(source) as file:
-            for samples, rate, _ in runs(Decoder(source, FileContent(file), damage)):
-                yield from ((block, rate) for block in rebatch(samples, _BLOCK_SECONDS * rate))
-    except FileNotFoundError as error:
-        raise UnusableAudioError(source, "does not exist") from error
-    except OSError as error:
-        raise UnusableAudioError(source, f"cannot be read ({error.strerror or error})") from error
-
-
-def _open(source: Path | Encoded) -> BinaryIO:
-    if isinstance(source, Encoded):
-        return io.BytesIO(source.content)
-    if "\0" in str(source):
-        raise FileNotFoundError
-    mode = os.stat(source).st_mode
-    if not stat.S_ISREG(mode) and not stat.S_ISDIR(mode):  # opening it could wait for ever
-        raise UnusableAudioError(source, "is a pipe or a device, not a file")
-    return open(source, "rb")
-
-
-def _slice(recording: Recording) -> Iterator[Block]:
-    samples = np.asarray(recording.samples)
-    if samples.ndim not in (1, 2) or samples.dtype.kind not in "fi":
-        raise UnusableAudioError(
-            recording, "must be floats or signed integers, (frames,) or (frames, channels)"
-        )
-    samples = samples[:, None] if samples.ndim == 1 else samples
-    if 0 < len(samples) <= MAX_CHANNELS < samples.shape[1]:  # as torchaudio and librosa have it
-        samples = samples.T
-    check_limits(recording, recording.rate, samples.shape[1])
-    rate = int(recording.rate)
-    check_limits(recording, rate, samples.shape[1], len(samples) / rate)
-    for start in range(0, len(samples), size := _BLOCK_SECONDS * rate):
-        yield to_float(samples[start : start + size]), rate

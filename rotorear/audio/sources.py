@@ -1,8 +1,9 @@
 """What audio can come from, and the limits on it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,18 @@ class Recording:
 
     def __str__(self) -> str:
         return self.name
+
+    def blocks(self, seconds: int) -> Iterator[Block]:
+        samples = np.asarray(self.samples)
+        if samples.ndim not in (1, 2) or samples.dtype.kind not in "fi":
+            shapes = "(frames,) or (frames, channels)"
+            raise UnusableAudioError(self, f"must be floats or signed integers, {shapes}")
+        samples = samples[:, None] if samples.ndim == 1 else samples
+        if 0 < len(samples) <= MAX_CHANNELS < samples.shape[1]:  # as torchaudio and librosa have it
+            samples = samples.T
+        check_limits(self, self.rate, samples.shape[1], len(samples))
+        for start in range(0, len(samples), size := seconds * int(self.rate)):
+            yield to_float(samples[start : start + size]), int(self.rate)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,22 +75,16 @@ class Stream:
 Source = Path | Recording | Encoded | Stream
 
 
-class Pcm(NamedTuple):
-    encoding: str
-    rate: int
-    channels: int
-
-    @property
-    def frame_bytes(self) -> int:
-        return RAW_ENCODINGS[self.encoding] * self.channels
-
-
-def check_limits(source: Source, rate: int, channels: int, seconds: float = 0) -> None:
+def check_limits(source: Source, rate: int, channels: int, frames: float = 0) -> None:
     if not (RATES[0] <= rate <= RATES[-1] and rate == int(rate)):
         limits = f"{RATES[0]} to {RATES[-1]} Hz"
         raise UnusableAudioError(source, f"has a rate of {rate} Hz; the limits are {limits}")
     if not 1 <= channels <= MAX_CHANNELS:
         raise UnusableAudioError(source, f"has {channels} channels; the limit is {MAX_CHANNELS}")
+    check_length(source, frames / rate)
+
+
+def check_length(source: Source, seconds: float) -> None:
     if seconds > MAX_HOURS * 3600 and not isinstance(source, Stream):
         hours = f"{seconds / 3600:.3g} h" if seconds > MAX_HOURS * 3660 else "too long"
         raise UnusableAudioError(source, f"lasts {hours}; the limit is {MAX_HOURS} h")
@@ -85,10 +92,9 @@ def check_limits(source: Source, rate: int, channels: int, seconds: float = 0) -
 
 def to_float(samples: NDArray[np.generic]) -> Samples:
     """A copy in which an integer type's full scale is 1."""
-    with np.errstate(over="ignore", invalid="ignore"):  # the caller refuses what is not finite
-        floats = samples.astype(np.float32)
-    if samples.dtype.kind == "u":
-        floats -= np.float32(2.0 ** (8 * samples.itemsize - 1))
-    if samples.dtype.kind != "f":
-        floats *= np.float32(2.0 ** (1 - 8 * samples.itemsize))
-    return floats
+    if samples.dtype.kind == "f":
+        with np.errstate(over="ignore", invalid="ignore"):  # the caller refuses what is not finite
+            return samples.astype(np.float32)
+    floats = samples.astype(np.float32)
+    floats *= 2.0 ** (1 - 8 * samples.itemsize)
+    return floats - 1 if samples.dtype.kind == "u" else floats

@@ -1,157 +1,131 @@
-"""The audio track of a container, decoded past its bad packets."""
+"""A container's default audio track, decoded by FFmpeg past any bad packets."""
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import av
 import numpy as np
 from av.container import InputContainer
 from av.stream import Discard, Disposition
 
-from rotorear.audio import flac
-from rotorear.audio.content import View
-from rotorear.audio.sources import Samples, to_float
+from rotorear.audio.damage import Damage
+from rotorear.audio.parts import Part
+from rotorear.audio.sources import Block, to_float
+from rotorear.errors import UnusableAudioError
 
-READ_BYTES = 2**18
-# FFmpeg is handed bytes, never a name. It may open nothing itself, and no playlist is on this list.
-_CLOSED = {
-    "protocol_whitelist": "none",
-    "format_whitelist": "aac,ac3,aiff,amr,ape,asf,au,avi,caf,eac3,flac,flv,ircam,loas,matroska,mov,"
-    "mp3,mpeg,mpegts,mxf,nistsphere,nut,ogg,tta,voc,w64,wav,wv",
-}
-_COMPLETE_HEADERS = {"flac", "wav", "w64", "aiff", "caf", "au"}  # nothing needs probing
-_UNTIMED = {"mp3", "aac", "ac3", "eac3", "loas"}
-_STATE_LENGTH = {"flac", "mov", "matroska", "au", "asf", "avi", "wv", "ape"}  # the others guess it
+CHECK_CRC = {"err_detect": "crccheck+explode"}
+_UNTIMED = {"mp3", "aac", "ac3", "eac3", "loas"}  # formats without time stamps
 _DTYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
-_PROOF_FRAMES, _PROOF_SAMPLES = 4, 4096  # garbage passes for a lossy frame or two, of any rate
-_MOST_ERRORS = 10_000  # in a row, from a demuxer
-
-
-class NoTrackError(Exception):
-    """Its message follows the name of the file."""
-
-
-class Frame(NamedTuple):
-    samples: Samples
-    rate: int
-    start: float | None  # this and the extent are in seconds, unless the track counts bytes
-    extent: float
-    after_failure: bool
+_JITTER = 0.1  # seconds by which the time stamps of an intact file may be off
+_HEADER_BYTES = 2**15  # may come before the first packet
+_GOOD_PACKETS = 4  # in a row, before a lossy codec is trusted again: it decodes some garbage too
+_MOST_ERRORS = 10_000  # from the demuxer
 
 
 class Track:
-    def __init__(self, container: InputContainer, view: View) -> None:
-        self._container, self._view = container, view
-        self.tags: dict[str, str] = container.metadata
-        if not (streams := [s for s in container.streams.audio if s.codec_context]):
-            unknown = "cannot be decoded (its audio codec is unknown)"
-            raise NoTrackError(unknown if container.streams.audio else "has no audio track")
-        self.stream = max(streams, key=lambda s: bool(s.disposition & Disposition.default))
-        self.kind = container.format.name.split(",")[0]
-        self.counts_bytes = self.kind in _UNTIMED  # it has no time stamps
-        self.states_length = self.kind in _STATE_LENGTH
-        self._tick = float(self.stream.time_base or 0)
-        self._own_length = (self.stream.duration or 0) * self._tick
-        self.stated = self._own_length or (container.duration or 0) / av.time_base
-        self.reach = 0.0  # the seconds read of any track, if only the whole file states a length
-        self.failed = False
-        self.broke_off = False  # no good frame has followed the last failure
-        self._flac_block = 0
+    """Iterates over blocks. Gaps are noted in `damage`, and how far it got in `part`."""
 
-    def frames(self) -> Iterator[Frame]:
-        codec = self.stream.codec_context
-        lossless = codec.codec.lossless
-        if lossless:
-            codec.options = dict(flac.CHECKED)
-        form, proven, held = (0, 0), False, list[Frame]()
-        for packet in self._packets():
-            try:
-                decoded = codec.decode(packet)
-            except av.FFmpegError:
-                self.failed = self.broke_off = True
-                proven, held = False, []
+    def __init__(self, container: InputContainer, part: Part, damage: Damage) -> None:
+        self._container, self._part, self._damage = container, part, damage
+        if not (found := [s for s in container.streams.audio if s.codec_context]):
+            cause = "has an unknown codec" if container.streams.audio else "has no audio track"
+            raise UnusableAudioError(part.view.content.source, cause)
+        found.sort(key=lambda s: (not s.codec_context.rate, ~s.disposition & Disposition.default))
+        self._stream, self._codec = found[0], found[0].codec_context
+        self._codec.options = dict(CHECK_CRC) if self._codec.codec.lossless else {}
+        self._format, self._alone = container.format.name, len(container.streams) == 1
+        stated = container.duration_estimation_method == "stream" and container.duration
+        self._stated = max(0, stated or 0) / av.time_base
+        self._first_time: float | None = None  # the time stamp of its first packet
+        self._others_time = 0.0  # the latest one of the other streams, such as the picture
+
+    def __iter__(self) -> Iterator[Block]:
+        part, damage, due = self._part, self._damage, None  # due: the next packet's time stamp
+        untimed = self._format in _UNTIMED or (self._format == "wav" and "mp3" in self._codec.name)
+        sound_bytes, sound_seconds, gap_seconds = 0, 0.0, 0.0
+        for size, time, blocks in self._good_packets():
+            seconds = sum(len(samples) / rate for samples, rate in blocks)
+            sound_bytes, sound_seconds = sound_bytes + size, sound_seconds + seconds
+            due = self._first_time if due is None and part.failing else due
+            # A gap shows as a jump in the time stamps or, where they cannot show it, in the bytes.
+            gap = 0 if time is None or due is None else time - due
+            if untimed or (due is None and self._alone and not self._stated):
+                expected = part.sound_end or part.view.start + _HEADER_BYTES
+                gap = (part.packets_end - size - expected) * sound_seconds / max(sound_bytes, 1)
+            elif self._format in ("mpegts", "mpeg") and not -1 < gap < 3600:
+                break  # the clock starts afresh: the rest is another recording
+            if gap > (1e-3 if part.failing or self._format == "flac" else _JITTER):
+                damage.gaps.append((damage.decoded, gap))
+                gap_seconds += gap
+            # A parser may glue what follows a file to its last packet, which is then far too large.
+            if size > 2048 + sum(samples.nbytes for samples, _ in blocks):
+                part.packets_end -= size - 1
+            part.sound_end, part.failing = part.packets_end, False
+            part.view.content.release(part.sound_end)
+            due = (due or 0 if time is None else time) + seconds
+            yield from blocks
+        if self._stated:
+            missing = self._missing(sound_seconds + gap_seconds)
+            part.missing = missing if missing > (1e-3 if self._format == "flac" else 0.2) else 0
+
+    def _missing(self, seconds: float) -> float:
+        if self._stream.duration and (self._alone or self._part.demuxer == "mov"):
+            return self._stream.duration * float(self._stream.time_base or 0) - seconds
+        # Only the whole file states a length, and its picture may outlast its sound.
+        reached = max(self._first_time or 0, 0) + seconds
+        return self._stated - max(reached, 0 if self._part.failing else self._others_time)
+
+    def _good_packets(self) -> Iterator[tuple[int, float | None, list[Block]]]:
+        """The size, time stamp and sound of each packet that decodes."""
+        part, good = self._part, _GOOD_PACKETS
+        for packet in _packets(self._container, part):
+            tick = float(packet.time_base or 0)
+            time = (packet.pts or packet.dts or 0) * tick
+            if packet.stream is not self._stream:
+                self._others_time = max(self._others_time, time + (packet.duration or 0) * tick)
+                if packet.stream_index not in part.other_tracks and _holds_sound(packet):
+                    part.other_tracks[packet.stream_index] = part.packets_end
                 continue
-            for number, raw in enumerate(decoded):
-                if not raw.samples or not raw.sample_rate:
-                    continue
-                frame = self._frame(raw, packet, number)
-                if form != (frame.rate, frame.samples.shape[1]):
-                    form, proven, held = (frame.rate, frame.samples.shape[1]), False, []
-                held.append(frame)
-                if proven or lossless or len(held) >= _PROOF_FRAMES or raw.samples > _PROOF_SAMPLES:
-                    yield from held
-                    proven, held, self.broke_off = True, [], False
-        if not self.failed:
-            yield from held
-
-    def times_from(self, seconds: float) -> Iterator[float]:
-        """When the packets begin, from the last one before `seconds`."""
-        first = self.stream.start_time or 0
-        self._container.seek(first + int(seconds / self._tick), stream=self.stream)
-        return (((p.pts or first) - first) * self._tick for p in self._container.demux(self.stream))
-
-    def _frame(self, frame: av.AudioFrame, packet: "av.Packet[Any]", number: int) -> Frame:
-        """The frame that is `number` in its packet."""
-        samples, rate, start = samples_of(frame), frame.sample_rate, frame.time
-        if self.counts_bytes:
-            size = len(bytes(packet).lstrip(b"\0")) if packet.size else 1
-            offset = None if packet.pos is None else packet.pos + packet.size - size
-            return Frame(samples, rate, offset, size, self.broke_off)
-        if self.kind == "flac":  # its demuxer only counts the frames that it finds
-            self._flac_block = max(self._flac_block, len(samples))
-            first = flac.first_sample(memoryview(packet), self._flac_block)
-            start = (first + number * self._flac_block) / rate
-        elif self.kind == "mov" and start is not None:  # FFmpeg leaves the encoder's padding in
-            left = self._own_length + (self.stream.start_time or 0) * self._tick - start
-            samples = samples[: round(left * rate)] if left * rate >= 1 else samples
-        return Frame(samples, rate, start, frame.samples / rate, self.broke_off)
-
-    def _packets(self) -> Iterator["av.Packet[Any]"]:
-        for other in self._container.streams if self._own_length else ():
-            if other is not self.stream:
-                other.discard = Discard.all
-        errors = 0
-        while errors < _MOST_ERRORS:
+            if self._first_time is None:
+                self._first_time, late = time, time - (self._container.start_time or 0) / 1e6
+                self._damage.late_start = late if _JITTER < late < 3600 and not self._alone else 0
             try:
-                for packet in self._container.demux():
-                    errors = 0
-                    if packet.stream is self.stream:
-                        yield packet
-                    if not self._own_length and packet.pts is not None:
-                        end = (packet.pts + (packet.duration or 0)) * (packet.time_base or 0)
-                        self.reach = max(self.reach, float(end))
-                return
-            except av.FFmpegError:  # asked again, a demuxer seeks the next sync word
-                self._view.check()
-                self.failed = self.broke_off = True
-                errors += 1
+                frames = [frame for frame in self._stream.decode(packet) if frame.samples]
+            except av.FFmpegError:
+                frames, good, part.failing = [], 0, True
+            if frames and ((good := good + 1) >= _GOOD_PACKETS or self._codec.codec.lossless):
+                size = len(bytes(packet).lstrip(b"\0")) if packet.size else 0  # less a zeroed hole
+                yield size, frames[0].time, list(map(block_of, frames))
 
 
-@contextlib.contextmanager
-def open_track(view: View, demuxer: str | None) -> Iterator[Track]:
-    options = dict(_CLOSED)
-    if demuxer in _COMPLETE_HEADERS:
-        options["probesize"] = "32"
-    elif view.end is None:  # or a live stream would be heard five seconds late
-        options["analyzeduration"] = str(av.time_base // 2)
-    if demuxer == "aac":  # its packets are whole already, and the parser loses their offsets
-        options["fflags"] = "+noparse"
-    with av.open(
-        view.as_file(),
-        "r",
-        demuxer,
-        container_options=options,
-        buffer_size=READ_BYTES,
-    ) as container:
-        yield Track(container, view)
-
-
-def samples_of(frame: av.AudioFrame) -> Samples:
-    """(frames, channels)"""
-    form, channels = frame.format, frame.layout.nb_channels
-    dtype = _DTYPES[form.name.removesuffix("p")]
+def block_of(frame: av.AudioFrame) -> Block:
+    dtype = _DTYPES[frame.format.name.removesuffix("p")]
     planes: Any = frame.planes  # they are buffers, though their stubs do not say so
-    if form.is_planar and channels > 1:
-        return to_float(np.stack([np.frombuffer(p, dtype, frame.samples) for p in planes], 1))
-    return to_float(np.frombuffer(planes[0], dtype, frame.samples * channels).reshape(-1, channels))
+    count = frame.samples * frame.layout.nb_channels // len(planes)
+    samples = [np.frombuffer(plane, dtype, count).reshape(frame.samples, -1) for plane in planes]
+    return to_float(np.hstack(samples) if len(planes) > 1 else samples[0]), frame.rate
+
+
+def _packets(container: InputContainer, part: Part) -> Iterator["av.Packet[Any]"]:
+    for picture in container.streams.video if part.demuxer == "mov" else ():
+        picture.discard = Discard.all  # the index lets FFmpeg skip it unread
+    position = None
+    for _ in range(_MOST_ERRORS):  # asked again, a demuxer seeks the next sync word
+        with contextlib.suppress(av.FFmpegError):
+            for packet in container.demux():
+                if packet.pos is not None and packet.pos != position:  # an Ogg page holds many
+                    part.packets_end = part.view.start + (position := packet.pos)
+                part.packets_end += packet.size
+                yield packet
+            return
+        part.failing = True
+
+
+def _holds_sound(packet: "av.Packet[Any]") -> bool:
+    """Recorders fill their spare tracks with digital silence, which is no loss."""
+    if not packet.size or not isinstance(stream := packet.stream, av.AudioStream):
+        return False
+    with contextlib.suppress(av.FFmpegError):
+        return not stream.codec_context or any(block_of(f)[0].any() for f in stream.decode(packet))
+    return True

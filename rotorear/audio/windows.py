@@ -18,7 +18,7 @@ _SILENCE = 1e-6  # peak to peak: a few steps of 24-bit audio
 def to_mono(blocks: Iterable[Block], rate: int) -> Iterator[Samples]:
     """Mix the channels of consecutive blocks and bring them to one rate."""
     for samples, source_rate, channels in runs(blocks):
-        mono = downmix(samples, source_rate, channels)
+        mono = downmix(samples, source_rate, channels) if channels > 1 else map(np.ravel, samples)
         if source_rate == rate:
             yield from mono
         else:
@@ -44,10 +44,10 @@ def read_windows(
     unless `lenient`.
     """
     pending = latest = np.empty(0, np.float32)
-    swing = 0.0
+    silent = True
     for block in to_mono(read_blocks(source) if blocks is None else blocks, rate):
         pending = np.concatenate([pending, block]) if len(pending) else block
-        swing = float(np.ptp(pending)) if swing < _SILENCE and len(pending) else swing
+        silent = silent and not (len(pending) and pending.max() - pending.min() >= _SILENCE)
         if whole := len(pending) // window * window:
             latest = pending[whole - window : whole]
             yield pending[:whole].reshape(-1, window)
@@ -55,7 +55,7 @@ def read_windows(
     if not len(latest) and len(pending) < (1 if lenient else window / 2):
         seconds = f"lasts {len(pending) / rate:.3g} s; at least {window / rate / 2:g} s are needed"
         raise UnusableAudioError(source, seconds if len(pending) else "is empty")
-    if swing < _SILENCE and not lenient:
+    if silent and not lenient:
         raise UnusableAudioError(source, "is silent")
     if len(pending):
         last = np.concatenate([latest, pending])[-window:]

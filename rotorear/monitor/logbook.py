@@ -42,7 +42,7 @@ def model_id(calibration: Calibration) -> str:
 def time_of(source: Source, finding: Finding) -> datetime:
     """When it was recorded. A stream is taken to have been live."""
     if isinstance(source, Path) and _is_readable(source):
-        return recorded_at(source)
+        return recorded_at(source)[0]
     return (datetime.now() - timedelta(seconds=finding.seconds)).astimezone().replace(microsecond=0)
 
 

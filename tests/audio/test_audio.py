@@ -59,11 +59,11 @@ def test_other_rates_are_resampled_and_channels_averaged(tmp_path, seconds):
 
 @given(st.integers(WINDOW, 25 * RATE))
 def test_windows_cover_every_sample(length):
-    found = windows(Recording(np.arange(length, dtype=np.float32), RATE))
-    assert len(found) == -(-length // WINDOW)
-    assert (np.diff(found) == 1).all()
-    assert found[-1, -1] == length - 1
-    assert (found[:-1, 0] == np.arange(len(found) - 1) * WINDOW).all()
+    samples = windows(Recording(np.arange(length, dtype=np.float32), RATE))
+    assert len(samples) == -(-length // WINDOW)
+    assert (np.diff(samples) == 1).all()
+    assert samples[-1, -1] == length - 1
+    assert (samples[:-1, 0] == np.arange(len(samples) - 1) * WINDOW).all()
 
 
 def test_half_a_window_is_mirrored_and_less_is_refused():
@@ -75,8 +75,8 @@ def test_half_a_window_is_mirrored_and_less_is_refused():
 
 def test_integer_arrays_are_scaled_like_pcm_files():
     sound = hum(0)
-    found = windows(Recording((sound * 32768).astype(np.int16), RATE))
-    np.testing.assert_allclose(found[0], sound, atol=1e-4)
+    samples = windows(Recording((sound * 32768).astype(np.int16), RATE))
+    np.testing.assert_allclose(samples[0], sound, atol=1e-4)
 
 
 @pytest.mark.parametrize("channels", [1, 2])
@@ -162,10 +162,10 @@ def test_a_dead_channel_is_left_out(offset):
 
 def test_channels_may_turn_or_die_in_mid_flight():
     sound, second = hum(0, seconds=9), np.arange(9 * RATE) // RATE
-    found = mono(sound * (second < 6), np.where(second < 3, sound, -sound))
+    samples = mono(sound * (second < 6), np.where(second < 3, sound, -sound))
     for start, sign in [(0, 1), (3, 1), (6, -1)]:
         steady = slice(start * RATE + RATE // 100, (start + 3) * RATE)
-        np.testing.assert_array_equal(found[steady], sign * sound[steady])
+        np.testing.assert_array_equal(samples[steady], sign * sound[steady])
 
 
 @given(st.sets(st.integers(1, WINDOW - 1), max_size=6))
@@ -184,6 +184,7 @@ def test_files_that_are_passed_over_are_named_once(tmp_path, plain_log):
     assert message.split()[-2:] == ["c.xyz", "notes.txt"]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows lets only administrators make links")
 def test_links_are_followed_but_never_in_a_circle(tmp_path):
     root = tmp_path / "root"
     files = [write(tmp_path / name, hum(0)) for name in ("root/z/a.wav", "far/b.wav", "c.wav")]
@@ -199,7 +200,7 @@ def test_a_folder_that_cannot_be_read_is_not_missed(tmp_path, monkeypatch):
 
     def scandir(folder, real=os.scandir):
         if folder == str(locked):
-            raise PermissionError(13, "Permission denied")
+            raise PermissionError(13, "Permission denied", folder)
         return real(folder)
 
     monkeypatch.setattr(os, "scandir", scandir)

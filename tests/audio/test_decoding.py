@@ -1,8 +1,8 @@
 import contextlib
-import functools
 import io
 import os
 import struct
+import sys
 
 import av
 import numpy as np
@@ -10,102 +10,24 @@ import pytest
 import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.containers import (
+    ALL,
+    CHUNKED,
+    COMPRESSED,
+    FORMATS,
+    SECONDS,
+    SOUND,
+    Pipe,
+    assert_whole,
+    chunk,
+    encode,
+    hear,
+    mux,
+)
 from support.sounds import RATE, hum
 
-from rotorear.audio import Damage, Encoded, Stream, read_blocks, read_windows, sources, to_mono
+from rotorear.audio import Encoded, Stream, read_blocks, read_windows, sources
 from rotorear.errors import UnusableAudioError
-
-SECONDS = 6
-SOUND = np.round(hum(0, seconds=SECONDS) * 2**15) / 2**15
-# A container, a codec, and the container's options.
-FORMATS = {
-    "wav": ("wav", "pcm_s16le", {}),
-    "rf64": ("wav", "pcm_s24le", {"rf64": "always"}),
-    "alaw": ("wav", "pcm_alaw", {}),
-    "w64": ("w64", "pcm_s16le", {}),
-    "aiff": ("aiff", "pcm_s16be", {}),
-    "caf": ("caf", "pcm_s16be", {}),
-    "au": ("au", "pcm_s16be", {}),
-    "flac": ("flac", "flac", {}),
-    "oga": ("ogg", "flac", {}),
-    "opus": ("ogg", "libopus", {}),
-    "mp3": ("mp3", "libmp3lame", {}),
-    "bare mp3": ("mp3", "libmp3lame", {"write_xing": "0", "id3v2_version": "0"}),
-    "aac": ("adts", "aac", {}),
-    "m4a": ("mp4", "aac", {"output_ts_offset": "-0.064"}),
-    "fragments": ("mp4", "aac", {"movflags": "empty_moov", "frag_duration": "500000"}),
-    "webm": ("webm", "libopus", {"cluster_time_limit": "500"}),
-    "ts": ("mpegts", "aac", {}),
-    "wma": ("asf", "wmav2", {}),
-}
-CHUNKED = ["wav", "rf64", "alaw", "w64", "aiff", "caf"]
-COMPRESSED = ["vorbis", *list(FORMATS)[list(FORMATS).index("flac") :]]
-ALL = ["vorbis", *FORMATS]
-
-
-class Pipe(io.RawIOBase):
-    """Cannot seek, and gives what it holds in small pieces."""
-
-    def __init__(self, content=b""):
-        self.content, self.given = bytearray(content), 0
-
-    def write(self, data):
-        self.content += data
-        return len(data)
-
-    def writable(self):
-        return True
-
-    def read(self, size):
-        piece = bytes(self.content[self.given : self.given + min(size, 999)])
-        self.given += len(piece)
-        return piece
-
-
-def mux(file, form, rate=RATE, channels=1, video=False, title="", **options):
-    container, codec, own = FORMATS[form]
-    layout = ["mono", "stereo"][channels - 1]
-    with av.open(file, "w", container, container_options=own | options) as out:
-        if title:
-            out.metadata["title"] = title
-        if video:
-            pictures = out.add_stream("mpeg4", rate=1, width=16, height=16)
-        audio = out.add_stream(codec, rate=rate, layout=layout, bit_rate=48000)
-        for second in range(SECONDS + 3 if video else 0):  # the picture outlasts the sound
-            picture = av.VideoFrame.from_ndarray(np.zeros((24, 16), np.uint8), "yuv420p")
-            picture.pts = second
-            out.mux(pictures.encode(picture))
-        if video != "only":
-            sound = SOUND if rate == RATE else hum(1, seconds=SECONDS, rate=rate)
-            frame = av.AudioFrame.from_ndarray(np.tile(sound, (channels, 1)), "fltp", layout)
-            frame.sample_rate, frame.pts = rate, 0
-            fifo = av.AudioFifo()
-            fifo.write(frame)
-            for piece in [*fifo.read_many(1000, partial=True), None]:
-                out.mux([p for p in audio.encode(piece) if p.size or container != "ogg"])
-    return file
-
-
-@functools.cache
-def encode(form, rate=RATE, channels=1, **options):
-    if form != "vorbis":
-        return mux(io.BytesIO(), form, rate, channels, **options).getvalue()
-    sound = SOUND if rate == RATE else hum(1, seconds=SECONDS, rate=rate)
-    soundfile.write(file := io.BytesIO(), np.tile(sound, (channels, 1)).T, rate, format="OGG")
-    return file.getvalue()
-
-
-def hear(source):
-    """The samples at 16 kHz, and the damage."""
-    source, damage = Encoded(source, "file") if isinstance(source, bytes) else source, Damage()
-    return np.concatenate(list(to_mono(read_blocks(source, damage), RATE))), damage
-
-
-def assert_whole(source, seconds=SECONDS, within=0.25):
-    sound, damage = hear(source)
-    assert len(sound) / RATE == pytest.approx(seconds, abs=within)
-    assert not damage
-    return sound
 
 
 @pytest.mark.parametrize("container", ["WAV", "WAVEX", "RF64", "W64", "AIFF", "CAF", "FLAC"])
@@ -117,6 +39,32 @@ def test_samples_are_those_that_libsndfile_reads(container, subtype, seconds):
     found = np.concatenate([block for block, _ in read_blocks(Encoded(file.getvalue(), "file"))])
     expected = soundfile.read(io.BytesIO(file.getvalue()), dtype="float32", always_2d=True)[0]
     assert found.tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE"])
+def test_a_big_endian_wav_gives_the_samples_of_a_little_endian_one(subtype):
+    soundfile.write(big := io.BytesIO(), SOUND, RATE, subtype, "BIG", "WAV")
+    soundfile.write(little := io.BytesIO(), SOUND, RATE, subtype, "LITTLE", "WAV")
+    assert big.getvalue().startswith(b"RIFX")
+    np.testing.assert_array_equal(assert_whole(big.getvalue()), hear(little.getvalue())[0])
+
+
+def test_24_bits_at_either_end_of_four_bytes_are_refused_by_name():
+    fmt = chunk(b"fmt ", struct.pack("<HHIIHH", 1, 1, RATE, 4 * RATE, 4, 24))
+    content = chunk(
+        b"RIFF", b"WAVE" + fmt + chunk(b"data", (SOUND * 2**23).astype("<i4").tobytes())
+    )
+    for source in (content, Stream(Pipe(content))):
+        with pytest.raises(UnusableAudioError, match=r"S24_LE.*record as S24_3LE"):
+            hear(source)
+
+
+@pytest.mark.parametrize("subtype", ["PCM_24", "ULAW"])
+def test_the_byte_that_pads_an_odd_size_is_neither_sound_nor_the_end(subtype):
+    soundfile.write(file := io.BytesIO(), SOUND[:-1], RATE, subtype, format="WAV")
+    once = hear(file.getvalue())[0]
+    assert len(once) == len(SOUND) - 1
+    np.testing.assert_array_equal(assert_whole(2 * file.getvalue(), 12), np.tile(once, 2))
 
 
 @pytest.mark.parametrize("form", ["m4a", "opus", "vorbis"])
@@ -178,10 +126,6 @@ def test_the_whole_file_s_size_is_not_needed(form):
     assert_whole(encode(form)[:4] + bytes(4) + encode(form)[8:], within=0)
 
 
-def chunk(name, body):
-    return name + struct.pack("<I", len(body)) + body + bytes(len(body) % 2)
-
-
 PICTURE = np.random.RandomState(0).bytes(40001)
 TRAILERS = {
     "LIST": chunk(b"LIST", b"INFO" + chunk(b"ICMT", PICTURE)),
@@ -210,7 +154,8 @@ def test_other_trailers_are_not_sound(form, trailer):
 
 @pytest.mark.parametrize("form", ["flac", "mp3", "bare mp3"])
 def test_tags_are_not_damage(form):
-    tag = b"TAG" + b"a flight".ljust(125, b"\0")
+    ape = b"APETAGEX" + struct.pack("<IIII8x", 2000, len(PICTURE) + 32, 1, 2**31)
+    tag = ape + PICTURE + ape + b"TAG" + b"a flight".ljust(125, b"\0")
     tagged = b"ID3\3\0\0\0\2\x38\x41" + PICTURE + encode(form) + tag
     np.testing.assert_array_equal(assert_whole(tagged), hear(encode(form))[0])
     assert_whole(tagged + tagged, 2 * SECONDS, 0.4)
@@ -242,8 +187,8 @@ def test_a_hole_is_passed_and_measured(form, filling):
     sound, damage = hear(content[:start] + filling[:size] + content[start + size :])
     assert len(sound) / RATE + damage.lost == pytest.approx(SECONDS, abs=0.25)
     assert 0.4 < damage.lost < 2.2
-    assert 1 < damage.gaps[0].at < 3.1
-    assert not damage.cut_short
+    assert 1 < damage.gaps[0][0] < 3.1
+    assert damage.missing is None
 
 
 def test_damage_is_logged_once_and_ffmpeg_says_nothing(tmp_path, plain_log, capfd):
@@ -292,6 +237,12 @@ def test_flac_of_20_bits_or_with_a_sample_out_of_range():
     np.testing.assert_array_equal(hear(flac_of(integers, 24))[0], expected)
 
 
+def test_a_flac_that_holds_more_than_it_states_is_heard_whole():
+    content = bytearray(encode("flac"))
+    content[22:26] = (2 * 1152).to_bytes(4)
+    np.testing.assert_array_equal(assert_whole(bytes(content)), SOUND)
+
+
 def test_the_limit_on_length_goes_by_what_is_there(monkeypatch):
     assert len(hear(flac_of(np.arange(1000), 24, stated=25 * 3600 * RATE))[0]) == 1000
     np.testing.assert_array_equal(hear(with_size("rf64", 1e6))[0], SOUND)
@@ -327,8 +278,10 @@ def test_a_video_without_sound_is_said_to_have_none():
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows allows no such names")
-@pytest.mark.parametrize("name", ["concat:b.wav", "file:b.wav", "pipe:0", os.fsdecode(b"\xfc.wav")])
+@pytest.mark.parametrize("name", ["concat:b.wav", "file:b.wav", "pipe:0", "\udcfc.wav"])
 def test_a_name_is_only_a_name(tmp_path, monkeypatch, name):
+    if sys.platform == "darwin" and not name.isascii():
+        pytest.skip("macOS allows only names that are valid Unicode")
     monkeypatch.chdir(tmp_path)
     (tmp_path / "b.wav").write_bytes(2 * encode("wav"))
     with pytest.raises(UnusableAudioError, match="does not exist"):

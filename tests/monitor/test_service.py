@@ -4,12 +4,10 @@ import csv
 import json
 import os
 import shutil
-import struct
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
-import av
 import numpy as np
 import pytest
 from support.flights import flight
@@ -17,7 +15,6 @@ from support.project import ROOT, unpacked
 from support.sounds import RATE, write
 
 import rotorear
-from rotorear.audio.dating import recorded_at
 from rotorear.monitor import page
 from rotorear.monitor.logbook import Logbook
 from rotorear.monitor.onsets import Onsets
@@ -102,34 +99,6 @@ def test_only_a_log_is_added_to_and_only_one_model_is_taken(cli, flights, capsys
     with pytest.raises(SystemExit):
         cli(*SCAN, "card", "--model", "other.pth")
     assert "--model: is given twice" in capsys.readouterr().err
-
-
-def test_a_recording_is_dated_by_its_name_or_its_tags_or_its_file(tmp_path):
-    sound, written = flight(0, 2), datetime(2024, 5, 6, 7, 8, 9)
-    for name in ("DJI_20260301140559_0001", "take 20261399", "ZOOM0001"):
-        os.utime(write(tmp_path / f"{name}.wav", sound), (written.timestamp(),) * 2)
-    wav, bext = (
-        (tmp_path / "ZOOM0001.wav").read_bytes(),
-        bytes(320) + b"2025-02-0304:05:06".ljust(282, b"\0"),
-    )
-    (tmp_path / "bwf.wav").write_bytes(
-        wav[:12] + b"bext" + struct.pack("<I", len(bext)) + bext + wav[12:]
-    )
-    with av.open(tmp_path / "phone.m4a", "w") as container:
-        container.metadata["creation_time"] = "2025-10-11T12:13:14Z"
-        frame = av.AudioFrame.from_ndarray(sound[None], "fltp", "mono")
-        frame.rate, stream = RATE, container.add_stream("aac", RATE, layout="mono")
-        container.mux([*stream.encode(frame), *stream.encode()])
-    assert [recorded_at(path) for path in sorted(tmp_path.iterdir())] == [
-        when.astimezone()
-        for when in (
-            datetime(2026, 3, 1, 14, 5, 59),
-            written,
-            datetime(2025, 2, 3, 4, 5, 6),
-            datetime(2025, 10, 11, 12, 13, 14, tzinfo=UTC),
-            written,
-        )
-    ]
 
 
 def test_the_onset_of_an_alarm_is_kept_among_many_knocks():
