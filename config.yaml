@@ -2,14 +2,15 @@
 # In a path, {name} is the detector's name ("baseline" for wavenet), so that none overwrites another.
 
 detector: wavenet  # which detector to train or score with: a name, or FILE.py:CLASS
-params: {}  # the detector's own parameters, such as {blocks: 4}; as a flag, --param blocks=4
+params: {}  # detectors' parameters, such as {blocks: 4}, for those that have them; as a flag, --param blocks=4
+members:  # for a fused model: the FILE.py:CLASS of each member that is your own, with commas between
 
 layout: icsv31  # of the data: icsv31 (the three folders below), dcase, or manifest
-data_dir: ./data  # for dcase: the folder that holds a folder for each machine
+data_dir: ./data  # holds the three folders below or, for dcase, a folder for each machine
 manifest:  # a CSV that lists each clip's file, split, group, condition and label
-train_dir: ./data/train  # healthy training clips
-eval_dir: ./data/eval  # eval clips, labelled by their names
-test_dir: ./data/test  # test clips
+train_dir: "{data_dir}/train"  # healthy training clips
+eval_dir: "{data_dir}/eval"  # eval clips, labelled by their names
+test_dir: "{data_dir}/test"  # test clips
 test_labels:  # the test labels, as a CSV or its zip; if empty, they are sought beside the test folder
 skip_bad: false  # leave out unusable audio files instead of stopping
 
@@ -19,16 +20,17 @@ model_path: "{name}.pth"  # the model's file name, inside the model folder
 
 epochs: 100  # passes of training
 batch_size: 64  # clips in a training step
-lr: 1e-3  # Adam's learning rate
+lr: 1e-3  # the optimiser's learning rate
 seed: 2025  # seeds the first weights and the order of the batches
 resume: false  # go on from the last checkpoint
+eval_every: 0  # print and record the eval AUC every so many epochs of wavenet; 0 is never
 
 device: auto  # auto, cpu, cuda or cuda:N; auto takes a GPU if there is one
 gpu: 0  # which GPU
 precision: auto  # of training: auto, fp32 or bf16; auto is bf16 on a GPU that has it, else fp32
-compile: false  # torch.compile the training step; it is slow to start, so only long runs can gain
-eager: false  # train in plain PyTorch, without the GPU's kernels and its CUDA graph
-n_workers: 4  # threads or processes that decode audio, at most one fewer than the cores
+compile: false  # always use torch.compile; by default only long runs on a GPU do, since it is slow to start
+eager: false  # never use torch.compile, nor its CUDA graphs
+n_workers: 4  # threads that decode audio, at most one fewer than the cores
 tensorboard:  # a folder to log the training losses in; needs the tensorboard extra
 energy: false  # report the energy used and its CO2; needs the energy extra
 

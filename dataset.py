@@ -1,78 +1,131 @@
-"""The challenge's file names and folders, turned into clips."""
+"""From the challenge's folders to batches of log-mel spectrograms. Edit it freely.
 
-import functools
-import re
-from collections import Counter
-from dataclasses import dataclass
+    data/train/train_A_Back_normal_000000.wav    the split, drone, direction, label and a number
+    data/eval/eval_B_Left_anomaly_000029.wav
+    data/test/test_C_Front_000079.wav            no label
+
+`LogMel` makes the features, both for training and for scoring. `DroneClips.batches` feeds training
+alone, so augmentation goes there. docs/recipes.md has examples of each.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from rotorear.audio import find_audio
-from rotorear.clips import Clip
-from rotorear.errors import RotorearError, listing
-from rotorear.storage.tables import name_key
+import torch
+from torch import Tensor, nn
+from torch.utils.data import Dataset
 
-_SCHEME = re.compile(
-    r"(train|eval|test)_([^_]+)_([^_]+)(?:_(normal|anomaly|anomalous|abnormal))?_\d+", re.IGNORECASE
-)
-
-
-@dataclass(frozen=True)
-class ClipName:
-    """The fields of a name such as eval_A_Back_anomaly_000029. Test names have no label."""
-
-    split: str
-    drone: str
-    direction: str
-    faulty: bool | None
-
-    def belongs_in(self, split: str) -> bool:
-        return self.split == split and not (split == "train" and self.faulty)
+from rotorear.clips import Clips, Condition, read_clips
+from rotorear.clips.names import ClipName as ClipName
+from rotorear.clips.names import list_split
+from rotorear.clips.names import parse_name as parse_name
+from rotorear.clips.tensors import stack_rows
+from rotorear.config import FEATURE_KEYS, load_settings
+from rotorear.runtime.installation import import_torchaudio
+from rotorear.runtime.randomness import shuffled
 
 
-@functools.lru_cache(2**15)  # a run asks of each name several times
-def parse_name(name: str) -> ClipName | None:
-    """The fields of a clip's name (no folder or extension), or None if it is off the scheme."""
-    match = _SCHEME.fullmatch(name_key(name))
-    if match is None:
-        return None
-    split, drone, direction, label = match.groups()
-    if label is None and split != "test":
-        return None
-    return ClipName(split, drone.upper(), direction, None if label is None else label != "normal")
+class LogMel(nn.Module):
+    """(batch, samples) -> (batch, frames, n_mels) in dB, as the official baseline computes it."""
 
-
-def parse_names(names: list[str], split: str, source: Path) -> list[ClipName]:
-    """Parse the names of one split, refusing those that do not belong in it."""
-    parsed = [parse_name(name) for name in names]
-    if strangers := [name for name, fields in zip(names, parsed, strict=True) if fields is None]:
-        example = f"{split}_A_Back_{'' if split == 'test' else 'normal_'}000000"
-        raise RotorearError(
-            f"{source}: these names are not of the challenge's form, {example}. For recordings of "
-            f"your own, use `rotorear enroll` and `rotorear scan`.{listing(strangers)}"
+    def __init__(
+        self, *, sr: int, n_fft: int, win_length: int, hop_length: int, n_mels: int, power: float
+    ) -> None:
+        super().__init__()
+        transforms = import_torchaudio().transforms  # with advice, if it does not fit this torch
+        self.spectrogram = transforms.MelSpectrogram(
+            sr, n_fft, win_length, hop_length, n_mels=n_mels, power=power
         )
-    known = [fields for fields in parsed if fields]
-    if misplaced := [
-        name for name, fields in zip(names, known, strict=True) if not fields.belongs_in(split)
-    ]:
-        wanted = "healthy train" if split == "train" else split
-        raise RotorearError(f"{source} must hold only {wanted} clips, but has:{listing(misplaced)}")
-    counts = Counter(map(name_key, names))
-    if repeated := sorted({name for name in names if counts[name_key(name)] > 1}):
-        raise RotorearError(f"{source} has the same name more than once:{listing(repeated)}")
-    return known
+        self.to_db = transforms.AmplitudeToDB()
+
+    def forward(self, audio: Tensor) -> Tensor:
+        log_mel: Tensor = self.to_db(self.spectrogram(audio))  # (batch, n_mels, frames)
+        return log_mel.transpose(-1, -2).contiguous()
 
 
-def list_split(folder: Path, split: str) -> list[Clip]:
-    """The clips of one split, sorted by file name as the official code sorts them."""
-    paths = sorted(find_audio(folder), key=lambda path: path.name)
-    if not paths:
-        problem = "has no audio files" if folder.is_dir() else "is not a folder"
-        raise RotorearError(
-            f"{folder} {problem}. Point --{split}-dir at the {split} clips, or get some with "
-            "`rotorear download` or `rotorear simulate data`."
+class Batch(NamedTuple):
+    """Several clips, or just one without the first dimension."""
+
+    log_mel: Tensor  # (batch, frames, n_mels)
+    drone: Tensor  # (batch,): 0 for A, 1 for B, ...
+    direction: Tensor  # (batch,): 0 for Back, 1 for Clockwise, ...
+    label: Tensor  # (batch,): 0 for normal, 1 for a fault, -1 if the name does not say
+
+
+def number_conditions(
+    conditions: Sequence[Condition], known: Sequence[Condition]
+) -> tuple[Tensor, Tensor]:
+    """Number drones and directions by their sorted place among the known ones, or else -1."""
+
+    def number(names: list[str], known_names: set[str]) -> Tensor:
+        numbers = {name: place for place, name in enumerate(sorted(known_names))}
+        return torch.tensor([numbers.get(name, -1) for name in names])
+
+    return (
+        number([c.drone for c in conditions], {c.drone for c in known}),
+        number([c.direction for c in conditions], {c.direction for c in known}),
+    )
+
+
+class DroneClips(Dataset[Batch]):
+    """Clips whose features are computed once and stay on the device, unless they would crowd it.
+
+    An item is 2 s long, so a longer file gives several. It also works in a plain `DataLoader`.
+    """
+
+    def __init__(
+        self,
+        clips: Clips,
+        features: Callable[[Tensor], Tensor],
+        device: torch.device,
+        known: Sequence[Condition] = (),
+    ) -> None:
+        self.clips, self.features, self.device = clips, features, device
+        if clips.front_end_key is None:
+            self.log_mel = stack_rows(clips, device, lambda audio, _: features(audio))
+        else:  # the commands compute the features while they decode
+            self.log_mel = stack_rows(clips, device)
+        names = [parse_name(clip.name) for clip in clips]
+        labels = torch.tensor([-1 if not n or n.faulty is None else int(n.faulty) for n in names])
+        drone, direction = number_conditions(clips.conditions, known or clips.conditions)
+        self.drone, self.direction = (
+            drone.to(self.log_mel.device),
+            direction.to(self.log_mel.device),
         )
-    names = parse_names([path.stem for path in paths], split, folder)
-    return [
-        Clip(path.stem, path, name.drone, name.direction)
-        for path, name in zip(paths, names, strict=True)
-    ]
+        self.label = labels[clips.owners].to(self.log_mel.device)
+
+    @classmethod
+    def from_folder(
+        cls, folder: str | Path, *, like: "DroneClips | None" = None, **settings: object
+    ) -> "DroneClips":
+        """One split, on the CPU. Drones and directions are numbered as in `like`, if given."""
+        config = load_settings(**settings)
+        features = LogMel(**{key: getattr(config, key) for key in FEATURE_KEYS}).eval()
+        clips = read_clips(list_split(Path(folder)), config.sr, skip_bad=config.skip_bad)
+        return cls(clips, features, torch.device("cpu"), like.clips.conditions if like else ())
+
+    def audio(self, index: int | Tensor) -> Tensor:
+        """(batch, samples): the waveforms. They are large, so they are read only once asked for."""
+        return self._audio[torch.as_tensor(index, device=self._audio.device)].to(self.device)
+
+    @cached_property
+    def _audio(self) -> Tensor:
+        rate, seconds = self.clips.rate, self.clips.window / self.clips.rate
+        waveforms = read_clips(list(self.clips), rate, seconds=seconds, lenient=True)
+        return stack_rows(waveforms, self.device, label="Audio")
+
+    def __len__(self) -> int:
+        return len(self.log_mel)
+
+    def __getitem__(self, index: int | Tensor) -> Batch:
+        columns = self.log_mel, self.drone, self.direction, self.label
+        return Batch(*(column[index].to(self.device) for column in columns))
+
+    def batches(self, size: int) -> Iterator[Batch]:
+        """One epoch of training, shuffled as the official DataLoader shuffles it."""
+        for index in shuffled(len(self)).to(self.log_mel.device).split(size):
+            batch = self[index]
+            # Augment here. For the waveform, take self.audio(index) and apply self.features.
+            yield batch

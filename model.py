@@ -1,10 +1,10 @@
 """The challenge's WaveNet: it predicts each log-mel frame from the frames before it.
 
-Edit this file and train.py trains what you wrote, on the fast GPU path too. The detector needs
-only `WaveNet(n_mels, frames)`, its `receptive_field`, and `forward`. Any PyTorch layer will do.
-`WaveNet`'s further keywords are the detector's parameters, as in `--param blocks=4`.
+Edit this file and train.py trains what you wrote; any PyTorch layer will do. The rest of rotorear
+needs only `WaveNet(n_mels, frames)`, its `receptive_field`, `forward` and `errors`. Each further
+keyword of `WaveNet` is a parameter of its annotated type, as in `--param blocks=4`.
 
-Parameters have the official names and shapes and are created in the official order, so official
+Weights have the official names and shapes and are created in the official order, so official
 checkpoints load and a seed gives the official first weights. Activations are time-major,
 (batch, frames, channels), which is the layout that matrix units want.
 
@@ -100,3 +100,11 @@ class WaveNet(nn.Module):
             skips.append(skip)
         prediction: Tensor = self.skip_connection(sum(skips[1:], skips[0]))
         return prediction[:, self.receptive_field - 1 : -1]
+
+    def errors(self, log_mel: Tensor, drone: Tensor, direction: Tensor) -> Tensor:
+        """(batch,): each clip's mean squared prediction error, in dB². It is both loss and score.
+
+        The baseline makes no use of the clips' drone and direction.
+        """
+        prediction: Tensor = self(log_mel)
+        return (prediction - log_mel[:, self.receptive_field :]).square().mean((1, 2))

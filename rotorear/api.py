@@ -14,16 +14,18 @@ from rotorear.challenge.labels import Label, find_labels, read_labels
 from rotorear.challenge.layouts import LabelledClip, layout_for
 from rotorear.challenge.metric import Scored, drone_aucs
 from rotorear.clips import Clip
+from rotorear.clips.names import parse_name
 from rotorear.config import (
     DEFAULT_FALSE_ALARM_RATE,
     ENROLMENT_DETECTOR,
+    PLACE_KEYS,
     from_keywords,
     load_settings,
 )
-from rotorear.dataset import parse_name
 from rotorear.detectors.base import Detector, new_detector
 from rotorear.detectors.saving import load_model, save_model
 from rotorear.errors import RotorearError, listing
+from rotorear.eval import score as score_clips
 from rotorear.monitor import enrolment
 from rotorear.monitor.loading import Audio, sources_of
 from rotorear.monitor.monitor import Monitor
@@ -32,6 +34,8 @@ from rotorear.storage.tables import name_key
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_FOR_COMMANDS = ("resume", "eval_every", "tensorboard", "energy", *PLACE_KEYS)
 
 
 def enroll(
@@ -56,6 +60,8 @@ def fit(
 ) -> Detector:
     """Fit a detector to healthy clips. Further keywords are keys of config.yaml."""
     chosen = from_keywords(settings | {"detector": detector})
+    if ignored := [key for key in _FOR_COMMANDS if key in chosen.chosen and getattr(chosen, key)]:
+        raise RotorearError(f"{ignored[0]} is for the commands, and `fit` would ignore it.")
     fitted = new_detector(chosen, choose_device(chosen))
     clips = _clips(healthy)
     if barred := [clip.name for clip in clips if not _is_for_training(clip)]:
@@ -66,7 +72,7 @@ def fit(
 
 def score(detector: Detector, clips: Audio | Iterable[Audio | Clip]) -> NDArray[np.float64]:
     """One score a clip, in the order given; a folder's files count in sorted order."""
-    return detector.score(detector.read_clips(_clips(clips)))
+    return score_clips(detector, detector.read_clips(_clips(clips)))
 
 
 def load_split(split: str, **settings: object) -> list[LabelledClip]:

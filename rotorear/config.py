@@ -9,11 +9,11 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import yaml
 
-from rotorear.errors import RotorearError, nearest
+from rotorear.errors import RotorearError, did_you_mean
 
 Config = TypeVar("Config")
 
@@ -22,9 +22,11 @@ DEFAULTS_FILE = _IN_WHEEL if _IN_WHEEL.exists() else Path(__file__).parents[1] /
 
 FEATURE_KEYS = ("sr", "n_fft", "win_length", "hop_length", "n_mels", "power")
 TRAINING_KEYS = ("epochs", "batch_size", "lr", "seed")
+PLACE_KEYS = ("data_dir", "manifest", "train_dir", "eval_dir", "test_dir", "test_labels")
 WINDOW_SECONDS = 2
 ENROLMENT_DETECTOR = "orders"
 DEFAULT_FALSE_ALARM_RATE = 0.05
+_MAX_YAML_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Settings:
     """config.yaml holds each field's default and says what it means."""
 
     detector: str | type  # a registered name, FILE.py:CLASS or, from the API, the class
+    members: tuple[str | type, ...]
     layout: str
     data_dir: Path
     manifest: Path | None
@@ -48,6 +51,7 @@ class Settings:
     lr: float
     seed: int
     resume: bool
+    eval_every: int
     device: str
     gpu: int
     precision: str
@@ -63,37 +67,43 @@ class Settings:
     n_mels: int
     power: float
     chosen: frozenset[str]  # the keys that the user set, as opposed to defaults
-    params: Mapping[str, object] = field(default_factory=dict)  # of the detector, still untyped
+    # The detector's parameters, still untyped: those given for it, and those that config.yaml
+    # gives to whichever detectors have them.
+    params: Mapping[str, object] = field(default_factory=dict)
+    default_params: Mapping[str, object] = field(default_factory=dict)
 
     @property
     def model_file(self) -> Path:
         return self.model_dir / self.model_path
 
-    def folder(self, split: str) -> Path:
-        return {"train": self.train_dir, "eval": self.eval_dir, "test": self.test_dir}[split]
-
     def pick(self, kind: type[Config], **values: object) -> Config:
-        """A dataclass with those of these settings and `params` that it has fields for."""
-        types, known = get_type_hints(kind), {f.name for f in fields(kind)}  # type: ignore[arg-type]
-        for key, value in self.params.items():
-            if key not in known - KEY_TYPES.keys():
-                own = ", ".join(sorted(known - KEY_TYPES.keys())) or "none"
+        """A dataclass with those of these settings and parameters that it has fields for."""
+        types, names = get_type_hints(kind), {f.name for f in fields(kind)}  # type: ignore[arg-type]
+        parameters = names - KEY_TYPES.keys()
+        for key, value in {**self.default_params, **self.params}.items():
+            if key in parameters:
+                values.setdefault(key, _parse(key, types[key], _text(value), "", any_range=True))
+            elif key in KEY_TYPES:
                 raise RotorearError(
-                    f"There is no setting or parameter {key!r}. Did you mean "
-                    f"{nearest(key, known | KEY_TYPES.keys())!r}? The parameters are: {own}."
+                    f"{key} is a setting, not a parameter: give it as a key or flag."
                 )
-            values.setdefault(key, _parse(key, types[key], _text(value), "", signed=True))
-        return kind(**{key: getattr(self, key) for key in known & KEY_TYPES.keys()} | values)
+            elif (hint := did_you_mean(key, names | KEY_TYPES.keys())) or key in self.params:
+                raise RotorearError(
+                    f"There is no setting or parameter {key!r}.{hint} The parameters are: "
+                    f"{', '.join(sorted(parameters)) or 'none'}."
+                )
+        return kind(**{key: getattr(self, key) for key in names & KEY_TYPES.keys()} | values)
 
 
 KEY_TYPES: dict[str, Any] = {
-    f.name: f.type for f in fields(Settings) if f.name not in ("chosen", "params")
+    f.name: f.type for f in fields(Settings) if f.name not in ("chosen", "params", "default_params")
 } | {"detector": str}
 
 _RANGES = {
     "epochs": (1, 10**6),
     "batch_size": (1, 10**6),
     "seed": (0, 2**63 - 1),
+    "eval_every": (0, 10**6),
     "gpu": (0, 127),
     "n_workers": (0, 1024),
     "sr": (4000, 192000),
@@ -118,22 +128,29 @@ def load_settings(
     **overrides: object,
 ) -> Settings:
     """config.yaml, overridden by a command's own defaults, a YAML file, and then keywords."""
-    chosen = _read_yaml(Path(config)) if config else {}
-    given = _parse_all(overrides, "")
-    params = chosen.pop("params", {}) | given.pop("params", {})
-    chosen |= given
-    if chosen.get("manifest"):
-        chosen.setdefault("layout", "manifest")
-    values = _read_yaml(DEFAULTS_FILE) | _parse_all(defaults or {}, "") | chosen
-    params = values.pop("params", {}) | params
-    if missing := sorted(KEY_TYPES.keys() - values.keys()):
+    shipped = _read_yaml(DEFAULTS_FILE) | _parse_all(defaults or {}, "")
+    from_file, given = _read_yaml(Path(config)) if config else {}, _parse_all(overrides, "")
+    default_params, params = shipped.pop("params", {}), from_file.pop("params", {})
+    if missing := sorted(KEY_TYPES.keys() - shipped.keys()):
         raise RotorearError(f"{DEFAULTS_FILE} has lost its default for {', '.join(missing)}.")
+    if len({layer["detector"] for layer in (from_file, given) if "detector" in layer}) > 1:
+        default_params, params = default_params | params, {}  # they were meant for the file's
+    params |= given.pop("params", {})
+    # A copy of config.yaml repeats every default place and the layout. That chooses none of them.
+    repeated = {key for key in (*PLACE_KEYS, "layout") if from_file.get(key) == shipped[key]}
+    chosen = {key: from_file[key] for key in from_file.keys() - repeated} | given
+    values = shipped | chosen
+    if values["manifest"] and "layout" not in chosen:
+        values["layout"] = "manifest"
     name = short_name(values["detector"])
     for key, value in values.items():
         if isinstance(value, Path):
             text = str(value).replace("{name}", "baseline" if name == "wavenet" else name)
+            text = text.replace("{data_dir}", str(values["data_dir"]))
             values[key] = Path(os.path.expanduser(text))
-    return Settings(**values, chosen=frozenset(chosen), params=params)
+    return Settings(
+        **values, chosen=frozenset(chosen), params=params, default_params=default_params
+    )
 
 
 def from_keywords(keywords: Mapping[str, object]) -> Settings:
@@ -157,10 +174,16 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     # Values stay text until their key's type is known: YAML's own guesses make 1e-3 a string
     # and a folder called 2025 a number.
     try:
-        root = yaml.compose(path.read_bytes(), yaml.BaseLoader)
+        with path.open("rb") as file:
+            content = file.read(_MAX_YAML_BYTES + 1)
+        if len(content) > _MAX_YAML_BYTES:
+            raise RotorearError(
+                f"{path} is past the limit of {_MAX_YAML_BYTES >> 10} kB for settings."
+            )
+        root = yaml.compose(content, yaml.BaseLoader)
     except OSError as error:
         raise RotorearError(f"Cannot read {path}: {error.strerror}.") from error
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, RecursionError) as error:
         raise RotorearError(f"{path} is not valid YAML: {error}") from error
     if root is None:
         return {}
@@ -189,11 +212,14 @@ def _parse_all(raw: Mapping[str, object], where: str) -> dict[str, Any]:
     for key, value in raw.items():
         if key == "params" or (key == "detector" and isinstance(value, type)):
             values[key] = value
+        elif key == "members":  # paths may hold spaces, so commas part them
+            listed = value if isinstance(value, tuple | list) else _text(value).split(",")
+            values[key] = tuple(m if isinstance(m, type) else m.strip() for m in listed if m)
         elif key in KEY_TYPES:
             values[key] = _parse(key, KEY_TYPES[key], _text(value), where)
         else:
             raise RotorearError(
-                f"{where}there is no setting {key!r}. Did you mean {nearest(key, KEY_TYPES)!r}? "
+                f"{where}there is no setting {key!r}.{did_you_mean(key, KEY_TYPES)} "
                 "A detector's own parameters go under `params:`."
             )
     return values
@@ -205,8 +231,8 @@ def _text(value: object) -> str:
     return "" if value is None else str(value).strip()
 
 
-def _parse(key: str, kind: Any, text: str, where: str, *, signed: bool = False) -> object:
-    """A detector's parameters are `signed`: its config says what range they have."""
+def _parse(key: str, kind: Any, text: str, where: str, *, any_range: bool = False) -> object:
+    """A detector's parameters have `any_range` here, since its config class checks them."""
 
     def require(wanted: str, convert: Callable[[str], Any], valid: Callable[[Any], object]) -> Any:
         try:
@@ -217,12 +243,18 @@ def _parse(key: str, kind: Any, text: str, where: str, *, signed: bool = False) 
         raise RotorearError(f"{where}{key} must be {wanted}, not {text!r}.")
 
     if get_origin(kind) is tuple:
-        return tuple(_parse(key, get_args(kind)[0], w, where, signed=True) for w in text.split())
+        return tuple(_parse(key, get_args(kind)[0], w, where, any_range=True) for w in text.split())
+    if get_origin(kind) is Literal:
+        choices = {str(choice): choice for choice in get_args(kind)}
+        return require(" or ".join(choices), choices.__getitem__, lambda _: True)
     if type(None) in get_args(kind):
-        return _parse(key, get_args(kind)[0], text, where, signed=signed) if text else None
+        if not text or (any_range and text.lower() == "none"):
+            return None
+        inner = next(option for option in get_args(kind) if option is not type(None))
+        return _parse(key, inner, text, where, any_range=any_range)
     if kind is bool:
         return require("true or false", lambda word: _TRUTH[word.lower()], lambda _: True)
-    if signed and kind in (int, float):
+    if any_range and kind in (int, float):
         return require("a whole number" if kind is int else "a number", kind, math.isfinite)
     if kind is int:
         low, high = _RANGES[key]

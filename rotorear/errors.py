@@ -19,6 +19,10 @@ class UnusableAudioError(RotorearError):
         self.reason = reason
 
 
+class UnusableClipsError(RotorearError):
+    """A set of clips that has unusable recordings among them."""
+
+
 def listing(items: Sequence[object], limit: int | None = 10) -> str:
     """Indented lines to end a message with."""
     shown = items[:limit]
@@ -26,9 +30,10 @@ def listing(items: Sequence[object], limit: int | None = 10) -> str:
     return "".join(f"\n  {item}" for item in shown) + rest
 
 
-def nearest(word: str, known: Iterable[str]) -> str:
-    """The known word that a typing slip most likely stands for."""
-    return difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=0)[0]
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message if the word looks like a slip for a known one."""
+    close = difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=0.75)
+    return f" Did you mean {close[0]!r}?" if close else ""
 
 
 def import_extra(module: str, extra: str) -> Any:
@@ -36,7 +41,7 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        package = module + "-cpu" * (module == "xgboost" and sys.platform != "darwin")
+        package = "xgboost-cpu" if module == "xgboost" and sys.platform != "darwin" else module
         raise RotorearError(
             f'This needs {module}. Install it with `pip install ".[{extra}]"` in a checkout of '
             f"rotorear, or with `pip install {package}`."

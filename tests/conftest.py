@@ -1,27 +1,24 @@
 import contextlib
+import importlib.util
 import logging
 import os
 import shutil
 import socket
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-import torch
 from hypothesis import settings
 from support.project import ROOT, TINY
 from support.sounds import write_challenge, write_classes
 
 from rotorear.classify import fitting
 from rotorear.cli import main
-from rotorear.training import loop
-from rotorear.training.step import AdamStep
+from rotorear.training import Run
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
-
-if not torch.cuda.is_available():
-    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this when it is imported
 
 
 @dataclass
@@ -128,6 +125,32 @@ def checkout(tmp_path):
 
 
 @pytest.fixture
+def edited(tmp_path, monkeypatch):
+    """Calls a function on a copy of the five top-level files, and puts the copies in their place.
+
+    It saves starting Python again, as a test on a whole `checkout` must.
+    """
+    names, importers = ("dataset", "model", "train", "eval", "test"), ("wavenet", "official")
+    modules = [f"rotorear.detectors.{name}" for name in importers]
+    for module in [*modules, *(f"rotorear.{name}" for name in names)]:
+        monkeypatch.setitem(sys.modules, module, importlib.import_module(module))  # to be put back
+    (folder := tmp_path / "edited").mkdir()
+    for name in names:
+        shutil.copy(ROOT / f"{name}.py", folder)
+
+    def load(change):
+        change(folder)
+        for name in names:
+            spec = importlib.util.spec_from_file_location(f"rotorear.{name}", folder / f"{name}.py")
+            sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+            exec(compile(Path(spec.origin).read_bytes(), spec.origin, "exec"), vars(module))
+        for module in modules:
+            sys.modules.pop(module, None)
+
+    return load
+
+
+@pytest.fixture
 def labelled(tmp_path):
     return write_classes(tmp_path / "clips")
 
@@ -169,7 +192,7 @@ def interrupted_after(monkeypatch):
 
     @contextlib.contextmanager
     def enter(steps):
-        real, allowed = AdamStep.__call__, iter(range(steps))
+        real, allowed = Run.log, iter(range(steps))
 
         def step(*arguments):
             if next(allowed, None) is None:
@@ -177,8 +200,9 @@ def interrupted_after(monkeypatch):
             real(*arguments)
 
         with monkeypatch.context() as patch:
-            patch.setattr(loop, "_SECONDS_WORTH_SAVING", 0)
-            patch.setattr(AdamStep, "__call__", step)
+            patch.setattr("rotorear.training.run._SECONDS_BETWEEN_CHECKPOINTS", 0)
+            patch.setattr("rotorear.training.run._WORK_PER_CHECKPOINT", 0)
+            patch.setattr(Run, "log", step)
             yield
 
     return enter

@@ -1,6 +1,7 @@
 """The API inside someone else's program: neither disturbs the other."""
 
 import contextlib
+import importlib
 import os
 import random
 import subprocess
@@ -143,3 +144,10 @@ def test_a_detector_that_could_not_be_loaded_again_is_not_saved(tmp_path, state)
     with pytest.raises(RotorearError, match="could not be loaded again"):
         rotorear.save(rotorear.fit(HEALTHY, detector=Forgetful), tmp_path / "m.pth")
     assert not Path(tmp_path / "m.pth").exists()
+
+
+def test_the_package_shows_its_api_and_not_the_checkout():
+    assert set(dir(rotorear)) == {*rotorear.__all__, "__version__"}
+    for name in ("rotorear", "tests", "benchmarks"):
+        with pytest.raises(ModuleNotFoundError):
+            importlib.import_module(f"rotorear.{name}")

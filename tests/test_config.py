@@ -3,7 +3,9 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.project import ROOT, TINY
 
+import rotorear
 from rotorear.config import KEY_TYPES, descriptions, load_settings
 from rotorear.errors import RotorearError
 
@@ -84,7 +86,7 @@ def test_any_text_gives_a_value_of_the_right_type_or_a_message(key, text):
         outcome = getattr(load_settings(**{key: text}), key)
     except RotorearError as error:
         outcome = error
-    assert isinstance(outcome, KEY_TYPES[key]) or key in str(outcome)
+    assert isinstance(outcome, tuple if key == "members" else KEY_TYPES[key]) or key in str(outcome)
 
 
 def test_every_setting_has_its_comment():
@@ -95,3 +97,67 @@ def test_each_detector_has_its_own_folders():
     settings = load_settings(detector="spectral")
     assert settings.model_file == Path("model/spectral/spectral.pth")
     assert settings.result_dir == Path("results/spectral")
+
+
+def test_a_key_is_suggested_only_when_it_is_close(cli, data):
+    refusal = cli.refuses("train", "--param", "loss=l1")
+    assert ("Did you mean" in refusal, "blocks, kernel" in refusal) == (False, True)
+
+
+def test_a_huge_file_is_refused_unread(tmp_path):
+    with open(tmp_path / "huge.yaml", "wb") as file:
+        file.truncate(2**28)
+    with pytest.raises(RotorearError, match="past the limit"):
+        load_settings(tmp_path / "huge.yaml")
+
+
+def test_default_parameters_go_to_the_detectors_that_have_them(cli, data, monkeypatch):
+    def with_params(text):
+        shipped = (ROOT / "config.yaml").read_text("utf-8").replace("params: {}", f"params: {text}")
+        monkeypatch.setattr("rotorear.config.DEFAULTS_FILE", config(data, shipped))
+
+    with_params("{blocks: 1, line_ridge: 3}")
+    cli.ok("train", *TINY)
+    cli.ok("train", "--detector", "spectral")
+    with_params("{blocks: 2}")  # a default does not contradict a model
+    assert rotorear.load("model/baseline/baseline.pth").settings.blocks == 1
+    assert rotorear.load("model/spectral/spectral.pth").settings.line_ridge == 3
+    with_params("{blocs: 1}")
+    assert "Did you mean 'blocks'" in cli.refuses("train")
+
+
+def test_a_files_parameters_stay_with_its_detector(cli, data):
+    mine = config(data, "detector: wavenet\nparams: {blocks: 1}")
+    cli.ok("train", "--config", mine, "--detector", "spectral")
+    mine = config(data, "params: {blocks: 1}")
+    assert "'blocks'" in cli.refuses("train", "--config", mine, "--detector", "spectral")
+
+
+def test_data_dir_holds_the_three_folders(tmp_path):
+    for file in (None, ROOT / "config.yaml"):
+        settings = load_settings(file, data_dir="sets/a", eval_dir="mine")
+        assert (settings.train_dir, settings.eval_dir) == (Path("sets/a/train"), Path("mine"))
+        assert load_settings(file, manifest="clips.csv").layout == "manifest"
+
+
+@pytest.mark.parametrize(
+    ("flags", "ignored"),
+    [
+        ("--manifest m.csv --test-dir x", "--test-dir"),
+        ("--manifest m.csv --test-labels x.csv", "--test-labels"),
+        ("--manifest m.csv --data-dir x", "--data-dir"),
+        ("--manifest m.csv --layout icsv31", "--manifest"),
+        ("--layout dcase --train-dir x", "--train-dir"),
+        ("--data-dir x --train-dir a --eval-dir b --test-dir c", "--data-dir"),
+    ],
+)
+def test_a_place_that_would_be_ignored_is_refused(cli, flags, ignored):
+    assert cli.refuses("run", *flags.split()).startswith(f"{ignored} would be ignored")
+
+
+def test_a_setting_that_the_detector_has_no_use_for(cli, data):
+    assert "no use for n_mels" in cli.ok("train", "--detector", "spectral", "--n-mels", 64).err
+    sweep = ("sweep", "--out", "out", "--detector", "spectral", "--vary", "n_mels=8,16")
+    assert "a use for n_mels" in cli.refuses(*sweep)
+    with pytest.raises(RotorearError, match="eval_every is for the commands"):
+        rotorear.fit("data/train", eval_every=1)

@@ -1,10 +1,10 @@
 from collections.abc import Sequence
-from typing import Any
 
+import torch
 from torch import Tensor
 
 from rotorear.clips import Clips, Condition
-from rotorear.detectors.base import Detector
+from rotorear.detectors.base import Detector, DetectorConfig
 from rotorear.lines import FINE, LineSpectra
 from rotorear.training import Checkpoints
 
@@ -12,18 +12,18 @@ from rotorear.training import Checkpoints
 class CentroidDetector(Detector):
     """Scores a clip by the distance of its line spectrum from the mean of the training clips."""
 
+    centre: Tensor
+
+    def __init__(self, settings: DetectorConfig, device: torch.device) -> None:
+        super().__init__(settings, device)
+        self.lines = LineSpectra(settings.sr)
+
     def front_end(self, audio: Tensor) -> Tensor:
-        lines = LineSpectra(self.settings.sr).to(self.device)
-        return lines.prominence(lines.at_speed(lines(audio)))[:, FINE]
+        return self.lines.prominence(self.lines.at_speed(self.lines(audio)))[:, FINE]
 
     def learn(self, clips: Clips, checkpoints: Checkpoints | None) -> None:
-        self.centre = self.rows_of(clips).mean(0).to(self.device)
+        # Buffers and parameters are saved with the model.
+        self.register_buffer("centre", self.rows_of(clips).mean(0).to(self.device))
 
     def score_windows(self, features: Tensor, conditions: Sequence[Condition]) -> Tensor:
         return (features - self.centre).square().mean(1)
-
-    def state(self) -> dict[str, Any]:
-        return {"centre": self.centre.cpu()}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self.centre = state["centre"].to(self.device)

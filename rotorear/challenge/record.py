@@ -44,18 +44,28 @@ def labels_digest(truth: Truth) -> str | None:
     return None if truth.missing else digest(faulty)
 
 
+def conditions_digest(truth: Truth) -> str:
+    """Of the drone and direction that each clip was scored under."""
+    return digest(sorted((name_key(clip.name), *clip.condition) for clip in truth.clips))
+
+
+def truth_digest(truth: Truth) -> str:
+    """Of everything about the clips, but for their sound, that a figure depends on."""
+    facts = [(clip.faulty, clip.fault, clip.domain) for clip in truth.clips]
+    return digest((conditions_digest(truth), facts))
+
+
 def files_digest(clips: Iterable[LabelledClip]) -> str:
-    """While this stays the same, the clips need not be decoded to know that they have."""
+    """Of the files' sizes and times: while those are the same, the sound need not be checked."""
     stats = ((clip.name, _stat(clip)) for clip in clips)
     return digest([(name, s and (s.st_size, s.st_mtime_ns, s.st_ctime_ns)) for name, s in stats])
 
 
 def is_of_file(source: Source, path: Path, scores: Mapping[str, float]) -> bool:
-    if not source:
-        return False
-    return source.get("csv_sha256") == file_digest(path) or source.get(
-        "ranking_sha256"
-    ) == ranking_digest(scores)
+    """Whether a record is of this score file, which a spreadsheet may have saved again."""
+    if source.get("csv_sha256") == file_digest(path):
+        return True
+    return source.get("ranking_sha256") == ranking_digest(scores)
 
 
 def is_of_clips(source: Source, clips: Sequence[LabelledClip], path: Path) -> bool:
@@ -70,26 +80,28 @@ def is_of_clips(source: Source, clips: Sequence[LabelledClip], path: Path) -> bo
     skipped = set(source.get("skipped_clips", ()))
     scored = [clip for clip in clips if clip.name not in skipped]
     try:
-        found = read_clips(scored, rate, seconds=seconds, skip_bad=True, front_end=_NO_ROWS)
+        decoded = read_clips(scored, rate, seconds=seconds, skip_bad=True, front_end=_NO_ROWS)
     except RotorearError:
         return False
-    return bool(found.digest == source["clips_sha256"])
+    return bool(decoded.digest == source["clips_sha256"])
 
 
-def make_room(
+def set_aside_others(
     folder: Path, new: Mapping[str, Source], own_files: Iterable[str]
 ) -> dict[str, Source]:
     """Before score files are written, set aside those of any other model or clips. Return the
     records of those that stay. Whenever this is interrupted, no two models' files lie together."""
     sources = read_json(folder / METRICS_FILE).get("sources", {})
-    model, staying, leaving = next(iter(new.values()))["model_sha256"], {}, []
+    model, code = (next(iter(new.values()))[key] for key in ("model_sha256", "code_sha256"))
+    staying, leaving = {}, []
     for split in (split for split in WEIGHTS if score_file(folder, split).exists()):
         old, content = sources.get(split, {}), file_digest(score_file(folder, split))
         same_model = old.get("model_sha256") == model
         if split in new:
-            same = same_model and old["clips_sha256"] == new[split]["clips_sha256"]
-            leaving += [split] * (not same or content != old["csv_sha256"])
-        elif same_model:
+            same = same_model and all(old.get(k, v) == v for k, v in _inputs(new[split]).items())
+            if not same or content != old["csv_sha256"]:
+                leaving.append(split)
+        elif same_model and old.get("code_sha256", code) == code:
             staying[split] = old
         elif old:
             leaving.append(split)
@@ -103,6 +115,10 @@ def make_room(
         ]:
             path.unlink(missing_ok=True)
     return staying
+
+
+def _inputs(source: Source) -> Source:
+    return {key: source[key] for key in ("clips_sha256", "conditions_sha256", "code_sha256")}
 
 
 def _copy_aside(folder: Path, names: Iterable[str]) -> None:

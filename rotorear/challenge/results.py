@@ -50,6 +50,7 @@ class Result:
     training_loss: list[float] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)  # the detector's, seed included
     training_data: str = ""  # a digest of the clips that it learnt from
+    code: str = ""  # a digest of the code that trained it and scored with it
     layout: str = "icsv31"
 
     @property
@@ -106,7 +107,7 @@ def read_result(result_dir: Path, settings: Settings) -> Result:
             f"{result_dir} has neither eval_score.csv nor test_score.csv. Run eval.py and test.py."
         )
     recorded = read_json(result_dir / record.METRICS_FILE)
-    if "layout" not in settings.chosen and recorded.get("layout") in LAYOUTS:
+    if not settings.chosen & {"layout", "manifest"} and recorded.get("layout") in LAYOUTS:
         settings = replace(settings, layout=recorded["layout"])
     result = Result(result_dir, layout=settings.layout)
     for name in WEIGHTS:
@@ -119,18 +120,51 @@ def read_result(result_dir: Path, settings: Settings) -> Result:
         result.training_loss = recorded["training_loss"]
         result.settings = recorded.get("settings", {})
         result.training_data = recorded.get("training_data", {}).get("sha256", "")
+        versions = recorded.get("versions", {})
+        result.code = versions.get("detector_sha256", "") + versions.get("scoring_sha256", "")
+        result.notes += notes_on_training(recorded)
+    return result
+
+
+def notes_on_training(recorded: Mapping[str, Any]) -> list[str]:
+    if not recorded.get("chosen_by_eval"):
+        return []
+    return ["Training read the eval AUC and may have chosen this model by it, which flatters eval."]
+
+
+def result_so_far(settings: Settings, layout: Layout, recorded: dict[str, Any], new: str) -> Result:
+    """A split that has just been scored, and the other if it is of the same model and data."""
+    folder = settings.result_dir
+    result = Result(folder, layout=settings.layout, settings=recorded["settings"])
+    for split in WEIGHTS:
+        path, source = score_file(folder, split), recorded["sources"].get(split, {})
+        if split == new:
+            add_split(result, split, layout, source)
+        elif not path.exists():
+            missing = f"this model has no {path} (run {split}.py)"
+            result.absent[split] = (
+                missing if layout.has(split) else f"the data has no {split} split"
+            )
+        else:
+            try:
+                if not record.is_of_file(source, path, read_scores(path)):
+                    raise RotorearError(f"{path} is not from this model (run {split}.py again)")
+                add_split(result, split, layout_as_recorded(settings, split, source), source)
+            except RotorearError as error:
+                result.absent[split] = str(error).removesuffix(".")
+    result.notes += notes_on_training(recorded)
     return result
 
 
 def layout_as_recorded(settings: Settings, split: str, source: record.Source) -> Layout:
     """The data is where the user says, or else where the run had it, or else in its usual place."""
-    key, found = LAYOUTS[settings.layout].place_key(split), dict[str, Any]()
-    if key not in settings.chosen:
+    key, places = LAYOUTS[settings.layout].place_key(split), dict[str, Any]()
+    if not settings.chosen & {key, "data_dir"}:
         if "folder" in source and Path(source["folder"]).exists():
-            found[key] = Path(source["folder"])
+            places[key] = Path(source["folder"])
         if not settings.test_labels and Path(source.get("labels") or "").is_file():
-            found["test_labels"] = Path(source["labels"])
-    return layout_for(replace(settings, **found))
+            places["test_labels"] = Path(source["labels"])
+    return layout_for(replace(settings, **places))
 
 
 def add_split(result: Result, name: str, layout: Layout, source: record.Source) -> None:
@@ -148,6 +182,11 @@ def add_split(result: Result, name: str, layout: Layout, source: record.Source) 
                 "point to the clips that it was scored on."
             )
     truth = layout.truth(name, list(scores), path)
+    if source.get("conditions_sha256") not in (None, record.conditions_digest(truth)):
+        raise RotorearError(
+            f"{path} was scored under other groups or conditions than {place} gives now. Run "
+            f"{name}.py again."
+        )
     if not at_hand and truth.table:
         names = [label.name for label in read_labels(truth.table).values()]
         left_out = _check_clips(path, scores, names, truth.table, source)

@@ -5,6 +5,7 @@ import json
 import logging
 import math
 import shutil
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -12,13 +13,14 @@ from typing import Any
 from urllib.parse import quote
 
 from rotorear.challenge import record
+from rotorear.challenge.job import Job
 from rotorear.challenge.metric import WEIGHTS
-from rotorear.challenge.pipeline import Job
+from rotorear.challenge.pipeline import run_scripts, splits_at_hand
 from rotorear.challenge.scorefiles import score_file
 from rotorear.challenge.workspace import Workspace
-from rotorear.config import KEY_TYPES, Settings, load_settings, short_name
+from rotorear.config import FEATURE_KEYS, KEY_TYPES, Settings, load_settings, short_name
 from rotorear.detectors import detector_class
-from rotorear.errors import RotorearError
+from rotorear.errors import RotorearError, UnusableClipsError
 from rotorear.storage.files import file_digest, keep_earlier, locked, read_json
 from rotorear.storage.outputs import prepare_outputs, table_with
 from rotorear.storage.tables import format_table, write_sheet
@@ -34,8 +36,8 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Run:
-    varied: dict[str, str]  # blank for a parameter that its detector does not have
+class GridPoint:
+    varied: dict[str, str]  # blank for a key that its detector does not have
     settings: Settings
 
 
@@ -45,110 +47,132 @@ def plan(
     seeds: Sequence[str],
     varied: Mapping[str, Sequence[str]],
     out: Path,
-) -> list[Run]:
+) -> list[GridPoint]:
     """Every combination, with every seed. `config` and `given` are the settings that all share."""
     if barred := [key for key in _NOT_VARIED if key in varied or (key != "seed" and key in given)]:
         raise RotorearError(f"A sweep sets {barred[0]} itself, from --seeds and --out.")
     if math.prod(map(len, [seeds, *varied.values()])) > MAX_RUNS:
         raise RotorearError(f"A sweep has at most {MAX_RUNS:,} runs.")
-    runs: dict[Path, Run] = {}
+    points: dict[Path, GridPoint] = {}
     asked, used = dict[str, object](), set[str]()
     for *values, seed in itertools.product(*varied.values(), seeds or [""]):
-        own = dict(zip(varied, values, strict=True))
-        flat = {key: own[key] for key in own.keys() & KEY_TYPES.keys()}
-        flat |= {"seed": seed} if seeds else {}
-        params = given.get("params", {}) | {key: own[key] for key in own.keys() - flat}
-        settings = load_settings(config, **{**given, **flat, "params": params})
-        known = {field.name for field in fields(detector_class(settings.detector).config_class())}
+        cells = dict(zip(varied, values, strict=True))
+        flags = {key: cells[key] for key in cells.keys() & KEY_TYPES.keys()}
+        params = given.get("params", {}) | {key: cells[key] for key in cells.keys() - flags}
+        flags |= {"seed": seed} if seeds else {}
+        settings = load_settings(config, **{**given, **flags, "params": params})
+        kind = detector_class(settings.detector)
+        known = {f.name for f in fields(kind.config_class())} | KEY_TYPES.keys() - FEATURE_KEYS
         asked |= settings.params
         used |= known
-        own = {key: value if key in known or key in flat else "" for key, value in own.items()}
-        words = [f"{key}={quote(value, ' =+')}" for key, value in own.items() if value]
+        cells = {key: value if key in known else "" for key, value in cells.items()}
+        words = [f"{key}={quote(value, ' =+')}" for key, value in cells.items() if value]
         folder = out / "runs" / ",".join([*words, f"seed={settings.seed}"])
         settings = replace(
             settings,
+            detector=kind,
             params={key: value for key, value in settings.params.items() if key in known},
             result_dir=folder,
             model_dir=folder,
             model_path=Path("model.pth"),
         )
-        _config_of(settings)
-        runs.setdefault(folder, Run(own, settings))
-    _config_of(replace(settings, params={key: asked[key] for key in asked.keys() - used}))
-    return list(runs.values())
+        _check_parameters(settings)
+        points.setdefault(folder, GridPoint(cells, settings))
+    _check_parameters(replace(settings, params={key: asked[key] for key in asked.keys() - used}))
+    if unused := varied.keys() - used:
+        raise RotorearError(f"None of these detectors has a use for {min(unused)}, to vary it.")
+    return list(points.values())
 
 
-def _config_of(settings: Settings) -> object:
-    """Refuses a parameter that the detector does not have, or a value out of its range."""
+def _check_parameters(settings: Settings) -> None:
+    """Refuse a parameter that the detector does not have, or a value out of its range."""
     kind = detector_class(settings.detector).config_class()
-    return settings.pick(kind, detector=short_name(settings.detector))
+    settings.pick(kind, detector=short_name(settings.detector))
 
 
-def sweep(runs: Sequence[Run], out: Path) -> Iterator[Row]:
-    """Yield each run's row of runs.csv. That is written anew after each run that had work to do."""
+def sweep(points: Sequence[GridPoint], out: Path) -> Iterator[tuple[Row, bool]]:
+    """Yield each run's row of runs.csv, and whether it was reused from an earlier sweep."""
     table, rows = out / RUNS_FILE, list[Row]()
     prepare_outputs((table, table_with("run", "seed")))
-    workspace = Workspace(keep_audio=len({tuple(run.varied.values()) for run in runs}) > 1)
+    combinations = len({tuple(point.varied.values()) for point in points})
+    workspace = Workspace(keep_audio=combinations > 1)
+    for point in points:  # now, while the files are as they were imported
+        workspace.code_digest(detector_class(point.settings.detector))
     with locked(table):
-        for run in runs:
-            job = Job(run.settings, workspace, train=True, splits=list(WEIGHTS))
-            job.check()
-            done = _is_done(job)
-            rows.append(_row(run, "" if done else _finish(job)))
-            if not done or run is runs[-1]:
+        for point in points:
+            job = Job(point.settings, workspace)
+            job.similar_runs = len(points) // combinations
+            splits = splits_at_hand(job, list(WEIGHTS))
+            for split in ("train", *splits):  # a fault of the data ends the sweep
+                job.layout.clips(split)
+            reused, error = False, ""
+            try:
+                reused = _run_unless_done(job, splits)
+            except UnusableClipsError:
+                raise
+            except (Exception, SystemExit) as failure:
+                error = _describe(failure)
+            rows.append(_row(point, error))
+            if not reused or point is points[-1]:
                 _write(table, rows)
-            yield rows[-1]
+            yield rows[-1], reused
 
 
-def _is_done(job: Job) -> bool:
-    """Whether its folder holds a whole result of these very settings, code and clips."""
+def _run_unless_done(job: Job, splits: list[str]) -> bool:
+    job.new_detector()
+    job.check(["train", *splits])
+    if _is_done(job, splits):
+        return True
+    checkpoints = job.settings.model_dir / "checkpoints"
+    try:
+        job.settings = replace(job.settings, resume=checkpoints.exists())
+        run_scripts(job, train=True, splits=splits)
+    except OtherRunError:
+        job.settings = replace(job.settings, resume=False)
+        run_scripts(job, train=True, splits=splits)
+    shutil.rmtree(checkpoints, ignore_errors=True)  # thrice a model's size, and of no more use
+    return False
+
+
+def _is_done(job: Job, splits: list[str]) -> bool:
+    """Whether its folder holds a whole result of these very settings, code and data."""
     folder = job.settings.result_dir
-    recorded, wanted = (
-        read_json(folder / record.METRICS_FILE),
-        json.loads(json.dumps(job.provenance())),
-    )
+    recorded = read_json(folder / record.METRICS_FILE)
+    wanted = json.loads(json.dumps(job.provenance()))
     if "auc" not in recorded or any(recorded.get(key) != value for key, value in wanted.items()):
         return False
-    for split in job.splits:
-        source, path, truth = (
-            recorded["sources"].get(split, {}),
-            score_file(folder, split),
-            job.truth[split],
-        )
+    if job.settings.eval_every and not recorded["eval_auc_by_epoch"]:
+        return False
+    for split in splits:
+        path = score_file(folder, split)
         now = {
             "csv_sha256": path.exists() and file_digest(path),
             "clips_sha256": job.clips[split].digest,
-            "labels_sha256": record.labels_digest(truth),
+            "truth_sha256": record.truth_digest(job.truth[split]),
         }
-        if not now.items() <= source.items():
+        if not now.items() <= recorded["sources"].get(split, {}).items():
             return False
-    return True
+    return set(recorded["sources"]) == set(splits)
 
 
-def _finish(job: Job) -> str:
-    """Return what went wrong, if anything: one diverged run does not end the others."""
-    checkpoints = job.settings.model_dir / "checkpoints"
-    try:
-        try:
-            job.settings = replace(job.settings, resume=checkpoints.exists())
-            job.finish()
-        except OtherRunError:
-            job.settings = replace(job.settings, resume=False)
-            job.finish()
-    except RotorearError as error:
-        return str(error)
-    shutil.rmtree(checkpoints, ignore_errors=True)  # thrice a model's size, and of no more use
-    return ""
+def _describe(failure: BaseException) -> str:
+    if isinstance(failure, RotorearError):
+        return str(failure)
+    frames = traceback.extract_tb(failure.__traceback__)
+    place = next((f for f in reversed(frames) if "site-packages" not in f.filename), frames[-1])
+    return f"{type(failure).__name__}: {failure} ({Path(place.filename).name}, line {place.lineno})"
 
 
-def _row(run: Run, error: str) -> Row:
-    folder = run.settings.result_dir
+def _row(point: GridPoint, error: str) -> Row:
+    folder = point.settings.result_dir
     figures = {} if error else read_json(folder / record.METRICS_FILE)
-    row: Row = {"run": f"runs/{folder.name}", "seed": run.settings.seed, **run.varied}
-    for kind in ("auc", "pauc"):
-        row |= {f"{s}_{kind}": figures.get(kind, {}).get(s, {}).get("mean") for s in WEIGHTS}
-        row.setdefault("S", figures.get("S"))
-    if run.settings.layout == "dcase":
+
+    def means(kind: str) -> Row:
+        return {f"{s}_{kind}": figures.get(kind, {}).get(s, {}).get("mean") for s in WEIGHTS}
+
+    row: Row = {"run": f"runs/{folder.name}", "seed": point.settings.seed, **point.varied}
+    row |= {**means("auc"), "S": figures.get("S"), **means("pauc")}
+    if point.settings.layout == "dcase":
         row["dcase_score"] = figures.get("dcase", {}).get("score")
     return row | {"seconds": figures.get("seconds"), "error": error}
 

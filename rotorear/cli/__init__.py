@@ -33,6 +33,7 @@ COMMANDS: dict[str, Callable[[argparse.ArgumentParser], None]] = {
     "test": challenge.test,
     "run": challenge.run,
     "sweep": sweep.sweep,
+    "fuse": challenge.fuse,
     "score": challenge.score,
     "report": entry.report,
     "submit": entry.submit,
@@ -58,8 +59,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     return _execute(build, argv)
 
 
-def run_script(command: str) -> int:
-    """One command as a program of its own, for train.py, eval.py and test.py."""
+def run_script(command: str, script_main: Callable[..., None]) -> int:
+    """Parse the flags of train.py, eval.py or test.py, and call its `main`."""
+    # The file that was started is the one that runs, even if it is a copy under another name.
+    sys.modules[f"rotorear.{command}"] = sys.modules[script_main.__module__]
 
     def build() -> argparse.ArgumentParser:
         parser = argparse.ArgumentParser(description=COMMANDS[command].__doc__)

@@ -5,23 +5,17 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from rotorear.cli.flags import add_settings, settings_from
-from rotorear.cli.starting import head_start
 
 DATA_KEYS = ("eval_dir", "test_dir", "test_labels", "layout", "data_dir", "manifest")
+FOLDER_KEYS = ("result_dir", "model_dir", "model_path")
 
 
 def _pipeline(parser: ArgumentParser, *, train: bool, splits: list[str]) -> None:
     def action(arguments: Namespace) -> None:
         settings = settings_from(arguments)
-        workspace = head_start(settings, ["train"] * train + splits)
         from rotorear.challenge import pipeline
-        from rotorear.cli.printing import print_result
 
-        result = pipeline.run(settings, train=train, splits=splits, workspace=workspace)
-        if splits:
-            print_result(result, final="test" in splits)
-        elif result.notes:
-            print(*result.notes, sep="\n")
+        pipeline.run(settings, train=train, splits=splits, printing=True)
 
     add_settings(parser)
     parser.set_defaults(action=action)
@@ -47,12 +41,30 @@ def run(parser: ArgumentParser) -> None:
     _pipeline(parser, train=True, splits=["eval", "test"])
 
 
+def fuse(parser: ArgumentParser) -> None:
+    """Make one detector, `fused`, from finished runs, and score eval and test with it."""
+
+    def action(arguments: Namespace) -> None:
+        settings = settings_from(arguments, detector="fused")
+        from rotorear.challenge.fusion import fuse
+
+        fuse(arguments.folders, arguments.weights, settings)
+
+    parser.add_argument("folders", metavar="RESULT_DIR", type=Path, nargs="+", help="of each run")
+    parser.add_argument(
+        "--weights", metavar="W", type=float, nargs="+", default=[], help="one for each [equal]"
+    )
+    keys = ["members", "train_dir", *DATA_KEYS, "skip_bad", *FOLDER_KEYS, "device", "gpu"]
+    add_settings(parser, keys)
+    parser.set_defaults(action=action)
+
+
 def score(parser: ArgumentParser) -> None:
     """Check and score anyone's eval_score.csv and test_score.csv."""
 
     def action(arguments: Namespace) -> None:
+        from rotorear.challenge.printing import print_result
         from rotorear.challenge.results import read_result
-        from rotorear.cli.printing import print_result
 
         result = read_result(arguments.folder, settings_from(arguments))
         if arguments.json:

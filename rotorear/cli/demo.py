@@ -59,10 +59,10 @@ def _own_drone(arguments: Namespace) -> int:
 def _run(arguments: Namespace) -> None:
     from rotorear.challenge import pipeline
     from rotorear.challenge.official import ORIGIN_NOTES
+    from rotorear.challenge.printing import print_table
     from rotorear.challenge.report.page import write_report
     from rotorear.challenge.results import read_result
     from rotorear.challenge.simulated import simulate
-    from rotorear.cli.printing import print_table
     from rotorear.metrics import percent
 
     out, data = arguments.out, arguments.out / "data"

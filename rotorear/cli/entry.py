@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from rotorear.cli.challenge import DATA_KEYS
+from rotorear.cli.challenge import DATA_KEYS, FOLDER_KEYS
 from rotorear.cli.flags import add_settings, settings_from
 from rotorear.config import FEATURE_KEYS
 
@@ -44,6 +44,6 @@ def submit(parser: ArgumentParser) -> None:
             print(line)
 
     parser.add_argument("--out", metavar="DIR", type=Path, help="a new folder [submission/{name}]")
-    places = ("result_dir", "model_dir", "model_path")
-    add_settings(parser, ["detector", *DATA_KEYS, *places, "device", "gpu", *FEATURE_KEYS])
+    keys = ["detector", "members", *DATA_KEYS, *FOLDER_KEYS, "device", "gpu", *FEATURE_KEYS]
+    add_settings(parser, keys)
     parser.set_defaults(action=action)

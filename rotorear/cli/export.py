@@ -42,5 +42,5 @@ def export(parser: ArgumentParser) -> None:
 
     parser.add_argument("out", metavar="FILE", type=Path, help="the file to write")
     add_model(parser, "[the one in --model-dir]", required=False)
-    add_settings(parser, ["detector", "model_dir", "model_path"])
+    add_settings(parser, ["detector", "members", "model_dir", "model_path"])
     parser.set_defaults(action=action)

@@ -50,7 +50,7 @@ def add_settings(
     parser: argparse.ArgumentParser, keys: Iterable[str] = KEY_TYPES, **defaults: object
 ) -> None:
     """Add flags for these settings. `defaults` take the place of config.yaml's for this command."""
-    parser.set_defaults(own_defaults=defaults)
+    parser.set_defaults(command_defaults=defaults)
     group = parser.add_argument_group("settings (defaults in brackets, from config.yaml)")
     group.add_argument("--config", metavar="FILE", help="a YAML file that overrides some defaults")
     for key in keys:
@@ -79,5 +79,6 @@ def given_settings(arguments: argparse.Namespace) -> dict[str, object]:
     return given | {"params": dict(vars(arguments).get("params") or ())}
 
 
-def settings_from(arguments: argparse.Namespace) -> Settings:
-    return load_settings(arguments.config, arguments.own_defaults, **given_settings(arguments))
+def settings_from(arguments: argparse.Namespace, **fixed: object) -> Settings:
+    given = given_settings(arguments) | fixed
+    return load_settings(arguments.config, arguments.command_defaults, **given)

@@ -32,8 +32,9 @@ def _run(arguments: Namespace) -> None:
         raise RotorearError("Vary each key once, with commas between its values.")
     from rotorear.challenge import summary, sweep
     from rotorear.challenge.official import ORIGIN_NOTES
+    from rotorear.challenge.printing import print_table
     from rotorear.challenge.record import METRICS_FILE
-    from rotorear.cli.printing import print_table
+    from rotorear.challenge.results import notes_on_training
     from rotorear.metrics import percent
     from rotorear.storage.files import read_json, write_file
     from rotorear.storage.outputs import Kind, prepare_outputs
@@ -44,9 +45,14 @@ def _run(arguments: Namespace) -> None:
     prepare_outputs((out / "summary.md", table), (out / "summary.tex", table))
     for handler in logging.getLogger("rotorear").handlers:  # one line a run is enough
         handler.setLevel(logging.WARNING)
-    for number, row in enumerate(sweep.sweep(runs, out), 1):
+    for number, (row, reused) in enumerate(sweep.sweep(runs, out), 1):
         rows.append(row)
-        outcome = row["error"] or f"eval AUC {percent(row['eval_auc'])}, {row['seconds']:.1f} s"
+        work = (
+            "reused: its code, settings and data are unchanged"
+            if reused
+            else f"{row['seconds'] or 0:.1f} s"
+        )
+        outcome = row["error"] or f"eval AUC {percent(row['eval_auc'])}, {work}"
         print(f"[{number}/{len(runs)}] {Path(row['run']).name}: {outcome}", file=sys.stderr)
     cells = summary.summarise(rows, list(varied))
     write_file(out / "summary.md", summary.as_markdown(cells))
@@ -58,7 +64,9 @@ def _run(arguments: Namespace) -> None:
         "ranked by eval." if ranked else "not ranked, for want of an eval AUC.",
     )
     finished = [read_json(out / row["run"] / METRICS_FILE) for row in rows if not row["error"]]
-    print(*dict.fromkeys(ORIGIN_NOTES[figures["data"]] for figures in finished), end=" ")
+    notes = [ORIGIN_NOTES[figures["data"]] for figures in finished]
+    notes += [note for figures in finished for note in notes_on_training(figures)]
+    print(*dict.fromkeys(notes), end=" ")
     print(f"Wrote {sweep.RUNS_FILE}, summary.md and summary.tex in {out}.")
     if failed := len(rows) - len(finished):
         raise RotorearError(f"{failed} of {len(rows)} runs failed; {sweep.RUNS_FILE} says why.")

@@ -1,7 +1,6 @@
-"""Clips as rows, one for each window: what every detector is fitted on and scores."""
+"""Sets of clips. A clip is cut into windows, and a row is one window's audio or features."""
 
-from rotorear.clips.ahead import ReadAhead
-from rotorear.clips.reading import handle_unusable, read_clips, through
+from rotorear.clips.reading import apply_front_end, handle_unusable, read_clips
 from rotorear.clips.rows import Clip, Clips, Condition, FrontEnd, Rows, fingerprint
 
 __all__ = [
@@ -9,10 +8,9 @@ __all__ = [
     "Clips",
     "Condition",
     "FrontEnd",
-    "ReadAhead",
     "Rows",
+    "apply_front_end",
     "fingerprint",
     "handle_unusable",
     "read_clips",
-    "through",
 ]

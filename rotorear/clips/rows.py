@@ -67,7 +67,7 @@ class Clips:
         return len(self.rows)
 
     def __iter__(self) -> Iterator[Clip]:
-        return (own.clip for own in self.rows)
+        return (rows.clip for rows in self.rows)
 
     def __getitem__(self, index: slice | Sequence[int] | NDArray[Any]) -> "Clips":
         return replace(self, rows=[self.rows[n] for n in np.arange(len(self))[index]])
@@ -75,10 +75,10 @@ class Clips:
     @property
     def fingerprints(self) -> dict[str, str]:
         """Each clip's `fingerprint`, by its name."""
-        found: dict[str, str] = {}
+        by_name: dict[str, str] = {}
         for number, (clip, sound, *_) in enumerate(self.rows):
-            found[f"{clip.name} ({number})" if clip.name in found else clip.name] = sound
-        return found
+            by_name[f"{clip.name} ({number})" if clip.name in by_name else clip.name] = sound
+        return by_name
 
     @property
     def digest(self) -> str:
@@ -86,9 +86,14 @@ class Clips:
         return hashlib.sha256(repr(self.fingerprints).encode()).hexdigest()
 
     @property
+    def digest_with_conditions(self) -> str:
+        """The same with each clip's drone and direction: all that a detector can learn from."""
+        return hashlib.sha256(repr((self.digest, self.conditions)).encode()).hexdigest()
+
+    @property
     def owners(self) -> NDArray[np.int64]:
         """For each window, the index of its clip."""
-        return np.repeat(np.arange(len(self)), [own.windows for own in self.rows])
+        return np.repeat(np.arange(len(self)), [rows.windows for rows in self.rows])
 
     @property
     def starts(self) -> NDArray[np.intp]:
@@ -98,7 +103,7 @@ class Clips:
     @property
     def conditions(self) -> list[Condition]:
         """For each window, the condition of its clip."""
-        return [own.clip.condition for own in self.rows for _ in range(own.windows)]
+        return [rows.clip.condition for rows in self.rows for _ in range(rows.windows)]
 
     def mean_by_clip(self, values: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
         """One value or vector a window -> one a clip."""
@@ -107,4 +112,4 @@ class Clips:
 
     def batches(self, size: int) -> Iterator[Samples]:
         """All rows in order, as arrays of at most `size`."""
-        return rebatch((block for own in self.rows for block in own.blocks()), size)
+        return rebatch((block for rows in self.rows for block in rows.blocks()), size)

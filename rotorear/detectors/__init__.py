@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
 import sys
-import zlib
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from rotorear.errors import RotorearError
+from rotorear.runtime.userfiles import import_file
 
 if TYPE_CHECKING:
     from rotorear.detectors.base import Detector
@@ -23,42 +21,36 @@ REGISTRY = {
     "ensemble": "rotorear.detectors.ensemble:EnsembleDetector",
     "orders": "rotorear.detectors.orders:OrderDetector",
 }
+_FUSED = {"fused": "rotorear.detectors.fused:FusedDetector"}  # made by `rotorear fuse`, not trained
 
 
 def detector_class(detector: str | type) -> type[Detector]:
     """A registered detector, the one in FILE.py:CLASS, or a class as it is."""
     from rotorear.detectors.base import Detector
 
-    found: object = detector
-    if isinstance(detector, str):
-        place, _, name = REGISTRY.get(detector, detector).rpartition(":")
-        if not place:
-            known = ", ".join(REGISTRY)
-            raise RotorearError(
-                f"There is no detector {name!r}. Choose from {known}, or give FILE.py:CLASS."
-            )
-        module = _run_file(Path(place)) if place.endswith(".py") else importlib.import_module(place)
-        found = getattr(module, name, None)
-    if not isinstance(found, type) or not issubclass(found, Detector):
+    kind = _import_class(detector) if isinstance(detector, str) else detector
+    if not isinstance(kind, type) or not issubclass(kind, Detector):
         raise RotorearError(f"{detector} is not a subclass of rotorear.Detector.")
-    if missing := sorted(found.__abstractmethods__):
-        raise RotorearError(f"{found.__name__} still needs {' and '.join(missing)}.")
-    return found
+    if missing := sorted(kind.__abstractmethods__):
+        raise RotorearError(f"{kind.__name__} still needs {' and '.join(missing)}.")
+    return kind
 
 
-def _run_file(path: Path) -> ModuleType:
-    """A user's file, which may import its neighbours as a script would."""
-    path = path.expanduser().resolve()
-    name = f"rotorear_user_{zlib.crc32(bytes(path)):08x}"
-    if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, path)
-        if not path.is_file() or spec is None or spec.loader is None:
-            raise RotorearError(f"There is no file {path}.")
-        sys.path.append(str(path.parent))
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(sys.modules[name])
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
+def stored_name(kind: type) -> str:
+    """What a model file calls a detector. Of a user's file it keeps no path to import it by."""
+    file = Path(getattr(sys.modules.get(kind.__module__), "__file__", None) or "file.py")
+    for name, target in (REGISTRY | _FUSED).items():
+        if target.endswith(f":{kind.__name__}") and _import_class(target) is kind:
+            return name
+    return f"{file.name}:{kind.__name__}"
+
+
+def _import_class(detector: str) -> object:
+    place, _, name = (REGISTRY | _FUSED).get(detector, detector).rpartition(":")
+    if not place:
+        raise RotorearError(
+            f"There is no detector {name!r}. Choose from {', '.join(REGISTRY)}, or give "
+            "FILE.py:CLASS."
+        )
+    module = import_file(Path(place)) if place.endswith(".py") else importlib.import_module(place)
+    return getattr(module, name, None)

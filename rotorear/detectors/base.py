@@ -1,11 +1,11 @@
 """The one interface of all detectors: audio -> windows -> front_end -> rows -> scores."""
 
+import hashlib
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,19 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rotorear.audio import Samples
-from rotorear.clips import Clip, Clips, Condition, FrontEnd, fingerprint, read_clips
+from rotorear.clips import Clip, Clips, Condition, FrontEnd, read_clips
+from rotorear.clips.tensors import stack_rows
 from rotorear.config import Settings
-from rotorear.detectors import REGISTRY, detector_class
-from rotorear.detectors.config import DetectorConfig, MelConfig
+from rotorear.detectors import detector_class, stored_name
+from rotorear.detectors.config import DetectorConfig as DetectorConfig
+from rotorear.detectors.config import MelConfig
 from rotorear.errors import RotorearError, listing
-from rotorear.runtime.device import allocate, batch_size
-from rotorear.runtime.progress import progress
 from rotorear.runtime.randomness import seeded
-from rotorear.runtime.torchstate import plain_torch
+from rotorear.runtime.torchstate import eval_mode, plain_torch
 from rotorear.training import Checkpoints, TrainingConfig
+from rotorear.training.run import collect_runs
+
+Scores = NDArray[np.float64]
 
 
 class Detector(nn.Module, ABC):
@@ -34,6 +37,7 @@ class Detector(nn.Module, ABC):
     """
 
     settings: DetectorConfig
+    scores_while_learning = False  # whether it can score between epochs, for --eval-every
 
     def __init__(self, settings: DetectorConfig, device: torch.device) -> None:
         super().__init__()
@@ -42,11 +46,13 @@ class Detector(nn.Module, ABC):
         self.trained_on: dict[str, str] = {}  # clip name -> fingerprint
         self.trained_conditions: list[Condition] = []  # the training clips' conditions, sorted
         self.history: list[float] = []  # each epoch's loss, for detectors that have one
+        self.provenance: dict[str, Any] = {}  # the code and data that it was trained with
+        self.member_classes: Sequence[type[Detector]] = ()  # those that `restore` may build
 
     def front_end(self, audio: Tensor) -> Tensor:
         """(n, samples) -> the rows that the detector works on: by default, the audio itself.
 
-        It runs while files are still being read, so it cannot use anything that is learnt.
+        It runs in eval mode while files are still being read, so it cannot use anything learnt.
         """
         return audio
 
@@ -86,16 +92,12 @@ class Detector(nn.Module, ABC):
     def config_class(cls) -> type[DetectorConfig]:
         """The annotation of `settings`. Without one, a detector gets the log-mel settings too."""
         owner = next(base for base in cls.__mro__ if "settings" in inspect.get_annotations(base))
-        found: type[DetectorConfig] = inspect.get_annotations(owner, eval_str=True)["settings"]
-        return MelConfig if owner is Detector else found
+        declared: type[DetectorConfig] = inspect.get_annotations(owner, eval_str=True)["settings"]
+        return MelConfig if owner is Detector else declared
 
-    def source_files(self) -> list[Path]:
-        """The files of its classes, so that a result can record which code it is of."""
-        modules = (
-            inspect.getmodule(base) for base in type(self).__mro__ if issubclass(base, Detector)
-        )
-        paths = (Path(getattr(module, "__file__", None) or "") for module in modules)
-        return [path for path in paths if path.is_file()]
+    def classes(self) -> list[type["Detector"]]:
+        """Its class and those of any detectors inside it, whose code its scores follow from."""
+        return [type(detector) for detector in self._detectors()]
 
     def networks(self) -> list[nn.Module]:
         """The trained networks, for describing the detector."""
@@ -112,25 +114,41 @@ class Detector(nn.Module, ABC):
 
     @cached_property
     def front_end_key(self) -> Hashable:
-        """The front end's code and settings and, in case it draws on the seed, what it gives."""
+        """Detectors with equal keys share their rows: the front end, its settings, its output."""
         settings = asdict(self.settings).items()
-        own = [pair for pair in settings if pair[0] not in TrainingConfig.__dataclass_fields__]
+        relevant = [pair for pair in settings if pair[0] not in TrainingConfig.__dataclass_fields__]
+        return type(self).front_end, repr(relevant), self.probe_features()
+
+    def probe_features(self) -> str:
+        """A digest of the front end's rows of a fixed sound, which may depend on the seed."""
         with seeded(self.settings.seed, self.device):
-            rows = self._front_end_on_host(self.probe_audio())
-        return type(self).front_end, repr(own), fingerprint([rows.reshape(-1, 1)])
+            return hashlib.sha256(self._front_end_on_host(self.probe_audio()).tobytes()).hexdigest()
 
     def fit(self, clips: Clips, checkpoints: Checkpoints | None = None) -> None:
         """Learn from healthy clips."""
         self._check_form(clips)
         self.trained_on, self.trained_conditions = clips.fingerprints, sorted(set(clips.conditions))
+        self.history = []
+        self.provenance |= {"data_sha256": clips.digest_with_conditions}
         if checkpoints:
-            checkpoints = replace(checkpoints, run=asdict(self.settings) | {"clips": clips.digest})
-        with seeded(self.settings.seed, self.device), plain_torch(self.device, grad=True):
+            identity = asdict(self.settings) | {"clips": clips.digest_with_conditions}
+            checkpoints = replace(checkpoints, identity=checkpoints.identity | identity)
+        with (
+            seeded(self.settings.seed, self.device),
+            plain_torch(self.device, grad=True),
+            collect_runs() as runs,
+        ):
             self.build_networks()
             self.to(self.device).train().learn(clips, checkpoints)
+        self.history = self.history or [loss for run in runs for loss in run.losses]
+        self.provenance |= {
+            "eval_auc_by_epoch": {str(n): auc for run in runs for n, auc in run.eval_aucs.items()},
+            "chosen_by_eval": any(run.read_eval_auc for run in runs)
+            or any(member.provenance.get("chosen_by_eval") for member in self._detectors()[1:]),
+        }
         self.eval()
 
-    def score(self, clips: Clips) -> NDArray[np.float64]:
+    def score(self, clips: Clips) -> Scores:
         """One score a clip: the mean over its windows."""
         self._check_form(clips)
         windows = self.map_windows(self.score_windows, clips, "Scoring").cpu().numpy()
@@ -146,7 +164,8 @@ class Detector(nn.Module, ABC):
         """
         known = self.trained_conditions or [Condition()]
         conditions = [known[0]] if isinstance(group, Tensor) else [known[group]] * len(audio)
-        return self.score_windows(self.front_end(audio), conditions)
+        with eval_mode(self):
+            return self.score_windows(self.front_end(audio), conditions)
 
     def rows_of(self, clips: Clips) -> Tensor:
         """All rows of `front_end`: on the device, or on the host if they would crowd it."""
@@ -155,20 +174,15 @@ class Detector(nn.Module, ABC):
     def map_windows(
         self, function: Callable[[Tensor, Sequence[Condition]], Tensor], clips: Clips, label: str
     ) -> Tensor:
-        """Apply a function to all rows of `front_end` in batches, and collect what it gives."""
-        conditions = clips.conditions
-        results, done = torch.empty(0), 0
-        with plain_torch(self.device), progress(label, len(conditions), "window") as bar:
-            for batch in clips.batches(batch_size(self.device)):
-                span, rows = slice(done, done + len(batch)), torch.from_numpy(batch).to(self.device)
-                rows = self.front_end(rows) if clips.front_end_key is None else rows
-                rows = function(rows, conditions[span])
-                if not done:
-                    results = allocate((len(conditions), *rows.shape[1:]), rows.dtype, self.device)
-                results[span] = rows
-                done = span.stop
-                bar.update(len(batch))
-        return results
+        """Apply a function to all rows of `front_end`, in batches and in eval mode."""
+
+        def apply(rows: Tensor, conditions: Sequence[Condition]) -> Tensor:
+            return function(
+                self.front_end(rows) if clips.front_end_key is None else rows, conditions
+            )
+
+        with eval_mode(self):
+            return stack_rows(clips, self.device, apply, label)
 
     def probe_audio(self) -> Samples:
         """Two fixed windows of a rotor in noise. Stored models depend on them never changing."""
@@ -177,11 +191,14 @@ class Detector(nn.Module, ABC):
         return np.asarray(0.03 * (rotor + np.random.RandomState(0).randn(*turns.shape)), "f4")
 
     def probe_response(self, audio: Tensor) -> Tensor:
-        """What the fitted detector computes, in enough detail to show that its code changed."""
+        """What it computes on the way to a score, where that shows a change of code better."""
         return Detector.forward(self, audio)
 
+    def _detectors(self) -> list["Detector"]:
+        return [module for module in self.modules() if isinstance(module, Detector)]
+
     def _front_end_on_host(self, audio: Samples) -> Samples:
-        with plain_torch(self.device):
+        with plain_torch(self.device), eval_mode(self):
             return self.front_end(torch.from_numpy(audio).to(self.device)).cpu().numpy()
 
     def _check_form(self, clips: Clips) -> None:
@@ -195,14 +212,10 @@ class Detector(nn.Module, ABC):
 
 def new_detector(settings: Settings, device: torch.device) -> Detector:
     """The unfitted detector that a command's settings ask for."""
-    kind, name = detector_class(settings.detector), settings.detector
-    if name not in REGISTRY:  # only the file's own name is kept, and never to import it by
-        file = Path(getattr(inspect.getmodule(kind), "__file__", None) or "file.py").name
-        registered = {place: key for key, place in REGISTRY.items()}
-        name = registered.get(f"{kind.__module__}:{kind.__name__}", f"{file}:{kind.__name__}")
-    return construct(kind, settings.pick(kind.config_class(), detector=name), device)
+    kind = detector_class(settings.detector)
+    return construct(kind, settings.pick(kind.config_class(), detector=stored_name(kind)), device)
 
 
 def construct(kind: type[Detector], config: DetectorConfig, device: torch.device) -> Detector:
     with seeded(config.seed, device), plain_torch(device):
-        return kind(config, device).to(device)
+        return kind(config, device).to(device).eval()

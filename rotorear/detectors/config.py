@@ -6,6 +6,8 @@ from rotorear.config import WINDOW_SECONDS
 from rotorear.errors import RotorearError
 from rotorear.training import TrainingConfig
 
+OFFICIAL_SIZES = {"blocks": 3, "widen": 4, "kernel": 3}  # of the official network
+
 
 @dataclass(frozen=True, kw_only=True)
 class DetectorConfig(TrainingConfig):

@@ -1,5 +1,16 @@
-"""Log-mel spectrograms and filter banks."""
+"""Filter banks, and the baseline's `LogMel`, which is in the top-level dataset.py."""
 
-from rotorear.features.logmel import LogMel
+from typing import TYPE_CHECKING
 
 __all__ = ["LogMel"]
+
+if TYPE_CHECKING:
+    from rotorear.dataset import LogMel
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from rotorear.dataset import LogMel  # only now, since it needs torchaudio
+
+        return LogMel

@@ -1,11 +1,4 @@
-"""The three operations of model.py, on (batch, frames, channels) tensors.
-
-Each is defined here in plain PyTorch, and handed to a faster form of itself where one applies.
-"""
-
-import contextlib
-import contextvars
-from collections.abc import Iterator
+"""The three operations of model.py, on (batch, frames, channels) tensors, in plain PyTorch."""
 
 import torch
 from torch import Tensor
@@ -13,48 +6,28 @@ from torch.nn import functional as F
 
 from rotorear.ops import winograd
 
-_EPSILON = 1e-5  # LayerNorm's default
-_kernels = contextvars.ContextVar("kernels", default=False)
-
-
-@contextlib.contextmanager
-def triton_kernels(on: bool) -> Iterator[None]:
-    """The kernels run only where a training step asks for them, having checked them."""
-    token = _kernels.set(on)
-    try:
-        yield
-    finally:
-        _kernels.reset(token)
-
 
 def standardise(x: Tensor) -> Tensor:
     """Bring each clip to mean 0 and variance 1, over its frames and channels together."""
-    if _has_kernels(x):
-        from rotorear.ops.fused import Standardise
-
-        standardised: Tensor = Standardise.apply(x, _EPSILON)
-        return standardised
-    return F.layer_norm(x, x.shape[1:], eps=_EPSILON)
+    return F.layer_norm(x, x.shape[1:])
 
 
 def scale(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """`x * weight.T + bias.T`, for a (channels, frames) weight and bias."""
-    if _has_kernels(x) and weight.T.shape == bias.T.shape == x.shape[1:]:
-        from rotorear.ops.fused import Scale
-
-        scaled: Tensor = Scale.apply(x, weight, bias)
-        return scaled
-    return torch.addcmul(bias.T.contiguous(), x.type_as(weight), weight.T.contiguous())
+    # In bf16 it moves half the bytes. The compiler fuses it instead, and so gets fp32 for free.
+    halved = _under_autocast(x) and not torch.compiler.is_compiling()
+    dtype = torch.get_autocast_dtype(x.device.type) if halved else weight.dtype
+    return torch.addcmul(
+        bias.T.to(dtype).contiguous(), x.to(dtype), weight.T.to(dtype).contiguous()
+    )
 
 
 def causal_conv(x: Tensor, weight: Tensor, bias: Tensor | None, dilation: int) -> Tensor:
     """Convolve each frame and those before it with an (outputs, inputs, taps) weight."""
-    if _on_gpu(x):
+    if x.is_cuda or _under_autocast(x):
         return _as_matmul(x, weight, bias, dilation)
-    exact = not torch.is_autocast_enabled("cpu")  # Winograd's sums need fp32's digits
-    if exact and not torch.compiler.is_compiling() and winograd.pays(x, weight):
-        y = winograd.causal_conv(x, weight, dilation)
-        return y if bias is None else y + bias
+    if not torch.compiler.is_compiling() and winograd.is_faster(x, weight):
+        return winograd.causal_conv(x, weight, bias, dilation)
     return _as_convolution(x, weight, bias, dilation)
 
 
@@ -67,34 +40,14 @@ def _as_convolution(x: Tensor, weight: Tensor, bias: Tensor | None, dilation: in
 
 
 def _as_matmul(x: Tensor, weight: Tensor, bias: Tensor | None, dilation: int) -> Tensor:
+    """With each frame's taps laid side by side, a convolution is one matrix product."""
     if (taps := weight.shape[2]) > 1:
-        x = _stack_taps(x, taps, dilation)
+        padded = F.pad(x, (0, 0, (taps - 1) * dilation, 0))
+        x = torch.cat([padded.narrow(1, tap * dilation, x.shape[1]) for tap in range(taps)], dim=2)
     # One pass both reorders the weight and casts it, where autocast would take two.
     matrix = weight.mT.to(x.dtype, memory_format=torch.contiguous_format).flatten(1)
     return F.linear(x, matrix, bias)
 
 
-def _stack_taps(x: Tensor, taps: int, dilation: int) -> Tensor:
-    """Lay each frame's taps side by side, the earliest first."""
-    if _has_kernels(x):
-        from rotorear.ops.fused import StackTaps
-
-        stacked: Tensor = StackTaps.apply(x, taps, dilation)
-        return stacked
-    padded = F.pad(x, (0, 0, (taps - 1) * dilation, 0))
-    return torch.cat([padded.narrow(1, tap * dilation, x.shape[1]) for tap in range(taps)], dim=2)
-
-
-def _on_gpu(x: Tensor) -> bool:
-    return x.is_cuda
-
-
-def _has_kernels(x: Tensor) -> bool:
-    return (
-        not torch.compiler.is_compiling()
-        and _kernels.get()
-        and _on_gpu(x)
-        and x.requires_grad
-        and x.dim() == 3
-        and x.dtype in (torch.bfloat16, torch.float32)
-    )
+def _under_autocast(x: Tensor) -> bool:
+    return torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu")

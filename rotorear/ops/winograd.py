@@ -30,14 +30,13 @@ _WEIGHT: Mix = _evaluation(_TAPS).tolist()
 _OUTPUT: Mix = _evaluation(_TILE).tolist()
 
 
-def pays(x: Tensor, weight: Tensor) -> bool:
+def is_faster(x: Tensor, weight: Tensor) -> bool:
     outputs, inputs, taps = weight.shape
     frames = x.shape[0] * x.shape[1]
     return taps == _TAPS and min(outputs, inputs) >= _LEAST_CHANNELS and frames >= _LEAST_FRAMES
 
 
-def causal_conv(x: Tensor, weight: Tensor, dilation: int) -> Tensor:
-    """`ops.causal_conv` without the bias."""
+def causal_conv(x: Tensor, weight: Tensor, bias: Tensor | None, dilation: int) -> Tensor:
     batch, frames, inputs = x.shape
     # With `dilation` frames to a row, the taps are consecutive rows.
     rows = -(-frames // (_TILE * dilation)) * _TILE
@@ -49,7 +48,8 @@ def causal_conv(x: Tensor, weight: Tensor, dilation: int) -> Tensor:
         for term, factor in zip(terms, factors, strict=True)
     ]
     y: Tensor = _FromTerms.apply(_OUTPUT, rows, *products)
-    return y.view(batch, rows * dilation, -1)[:, :frames]
+    y = y.view(batch, rows * dilation, -1)[:, :frames]
+    return y if bias is None else y + bias
 
 
 def _multiply(term: Tensor, factor: Tensor) -> Tensor:

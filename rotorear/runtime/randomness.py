@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.data import RandomSampler
 
 _LOCK = threading.RLock()
 
@@ -27,16 +28,21 @@ def set_random_state(state: dict[str, Any], device: torch.device) -> None:
     torch.set_rng_state(state["random"])
     if device.type == "cuda" and state["gpu_random"] is not None:
         torch.cuda.set_rng_state(state["gpu_random"], device)
-    if "python_random" in state:
-        random.setstate(state["python_random"])
-        np.random.set_state(state["numpy_random"])
+    random.setstate(state["python_random"])
+    np.random.set_state(state["numpy_random"])
+
+
+def shuffled(count: int) -> torch.Tensor:
+    """The indices in the order that a shuffling DataLoader would give them, for the same seed."""
+    torch.empty((), dtype=torch.int64).random_()  # a DataLoader first draws its workers' seed
+    return torch.tensor(list(RandomSampler(range(count))))
 
 
 @contextlib.contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Lend out the global generators, seeded, and hand them back as they were.
+    """Seed the global generators, and restore their earlier state afterwards.
 
-    Layers draw from no others, so threads have to take turns.
+    PyTorch's layers can draw only from those, so threads have to take turns here.
     """
     with _LOCK:
         before = random_state(device)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch import nn
 
 _backends: Any = torch.backends
 # cuDNN takes TF32 by default and a host may allow it elsewhere; it is 1e-3 away from true fp32.
@@ -65,3 +66,15 @@ def plain_torch(device: torch.device, *, grad: bool = False) -> Iterator[None]:
         torch.cuda.device(device.index if device.type == "cuda" else -1),
     ):
         yield
+
+
+@contextlib.contextmanager
+def eval_mode(module: nn.Module) -> Iterator[None]:
+    """Put a module in eval mode, and afterwards each of its layers back in the mode that it had."""
+    training = [layer for layer in module.modules() if layer.training]
+    module.eval()
+    try:
+        yield
+    finally:
+        for layer in training:
+            layer.training = True

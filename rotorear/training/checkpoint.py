@@ -1,4 +1,4 @@
-"""A training run's progress: the state from which it goes on if interrupted, and its losses."""
+"""The state from which an interrupted training run goes on."""
 
 import glob
 import logging
@@ -6,6 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from torch.utils._pytree import tree_map_only
 
 from rotorear.errors import RotorearError
 from rotorear.storage.files import next_free, prepare_folder
@@ -23,14 +26,17 @@ class OtherRunError(RotorearError):
 
 @dataclass
 class Checkpoints:
-    """Where one network's checkpoint lives, and what must be the same for it to apply."""
+    """What a command lends to training: a place for a network's checkpoints, and its logs."""
 
     model_file: Path
     resume: bool = False
-    log_loss: Callable[[str, float, int], None] = lambda name, loss, epoch: None
-    run: dict[str, Any] = field(default_factory=dict)
+    identity: dict[str, Any] = field(default_factory=dict)  # must match, for a checkpoint to apply
+    log_scalar: Callable[[str, float, int], None] = lambda name, value, epoch: None
+    eval_auc: Callable[[], float] | None = None
+    eval_every: int = 0
+    similar_runs: int = 1  # in a sweep, the runs that can share one compilation
     name: str = ""  # of one of a detector's several networks
-    _own: bool = field(default=False, init=False)  # whether the file at `path` is of this run
+    _is_ours: bool = field(default=False, init=False)  # whether the file at `path` is of this run
 
     @property
     def path(self) -> Path:
@@ -39,33 +45,35 @@ class Checkpoints:
 
     def part(self, name: str) -> "Checkpoints":
         """The checkpoints of one of a detector's several networks."""
-        return replace(self, name=".".join(filter(None, [self.name, name])))
+        return replace(self, name=".".join(filter(None, [self.name, name])), similar_runs=1)
 
     def save(self, state: dict[str, Any]) -> None:
         prepare_folder(self.path.parent)
-        if not self._own and self._of_interrupted_run():
+        if not self._is_ours and self._is_of_interrupted_run():
             kept = self.path.rename(next_free(self.path))
             log.info("An interrupted run is kept as %s; --resume with its settings finds it.", kept)
-        save_tensors(self.path, {"run": self.run, **state})
-        self._own = True
+        # A schedule written in NumPy leaves its scalars in the optimiser; torch.load refuses those.
+        state = tree_map_only(np.generic, lambda scalar: scalar.item(), state)
+        save_tensors(self.path, {"run": self.identity, **state})
+        self._is_ours = True
 
     def load(self) -> dict[str, Any] | None:
-        """The latest checkpoint of these settings and clips, if the run is to be resumed."""
+        """The latest checkpoint of this code, settings and clips, if the run is to be resumed."""
         if not self.resume:
             return None
         kept = self.path.parent.glob(f"{glob.escape(self.path.stem)}.[0-9]*.checkpoint")
-        paths = sorted(kept, key=lambda path: path.stat().st_mtime_ns, reverse=True)
+        newest_first = sorted(kept, key=lambda path: path.stat().st_mtime_ns, reverse=True)
         refusal = None
-        for path in [self.path] * self.path.exists() + paths:
+        for path in filter(Path.exists, [self.path, *newest_first]):
             state = load_tensors(path, _START_AFRESH)
             saved = state.get("run", {})
-            changed = [key for key, value in self.run.items() if saved.get(key, value) != value]
+            changed = [key for key, value in self.identity.items() if saved.get(key) != value]
             if not (changed := [key for key in changed if key not in _MAY_CHANGE]):
-                self._own = path == self.path
+                self._is_ours = path == self.path
                 return state
             refusal = refusal or self.mismatch(f"other {', '.join(changed)}")
         # An ensemble's later networks may not have begun when it was interrupted.
-        if refusal and (not self.name or self._of_interrupted_run()):
+        if refusal and (not self.name or self._is_of_interrupted_run()):
             raise refusal
         log.info("There is no checkpoint at %s: starting from the first epoch.", self.path)
         return None
@@ -73,7 +81,7 @@ class Checkpoints:
     def mismatch(self, what: str) -> RotorearError:
         return OtherRunError(f"{self.path} is from a run with {what}. {_START_AFRESH}")
 
-    def _of_interrupted_run(self) -> bool:
+    def _is_of_interrupted_run(self) -> bool:
         """A run that finishes writes its model after its last checkpoint."""
         finished = self.model_file.stat().st_mtime_ns if self.model_file.exists() else 0
         return self.path.exists() and self.path.stat().st_mtime_ns > finished

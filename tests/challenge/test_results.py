@@ -14,7 +14,7 @@ import pytest
 from support.project import QUICK, TINY
 from support.sounds import hum, scores_in, write
 
-from rotorear.challenge import pipeline
+from rotorear.challenge import job
 from rotorear.challenge.scorefiles import write_scores
 from rotorear.cli import main
 
@@ -63,14 +63,14 @@ def test_other_labels_need_the_clips_to_vouch_for_them(cli, model, data):
 @pytest.mark.parametrize("writes", [0, 1])
 def test_an_interrupted_rerun_leaves_no_s_of_two_models(cli, data, monkeypatch, writes):
     cli.ok("run", *TINY)
-    before, real, allowed = figures(cli), pipeline.write_file, iter(range(writes))
+    before, real, allowed = figures(cli), job.write_file, iter(range(writes))
 
     def write_file(*arguments):
         if next(allowed, None) is None:
             raise KeyboardInterrupt
         real(*arguments)
 
-    monkeypatch.setattr(pipeline, "write_file", write_file)
+    monkeypatch.setattr(job, "write_file", write_file)
     assert cli("run", *TINY, "--seed", 1).code == 130
     assert len(list(RESULTS.glob("*.csv"))) == writes
     assert figures(cli, RESULTS / "earlier/1") == before

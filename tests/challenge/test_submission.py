@@ -45,13 +45,13 @@ def test_a_submission_carries_the_users_edits_and_is_proved(cli, data, checkout,
     )
     printed = rotorear_from(checkout, "submit")
     assert "regenerates both files" in printed
+    assert "It used no network, and no file but its own" in printed
 
     out = Path("submission/baseline")
     assert (out / "eval_score.csv").read_bytes() == clean
     with zipfile.ZipFile(out / "code.zip") as archive:
         assert {"train.py", "sizes.py", "model/baseline.pth"} <= set(archive.namelist())
         assert not any(b"TOKEN" in archive.read(name) for name in archive.namelist())
-        assert "rotorear/ops/kernels.py" in archive.namelist()  # only a GPU imports it
         assert all(Path(name).name in printed for name in archive.namelist())
         assert b"BLOCKS" in archive.read("model.py")
         assert b"\nn_mels: 16 " in archive.read("config.yaml")

@@ -45,10 +45,13 @@ def test_the_three_scripts_do_what_run_does_from_any_directory(cli, data, finish
         assert names == [path.stem for path in sorted((data / split).iterdir())]
 
 
-def test_an_edit_to_model_py_is_what_trains(cli, data, checkout):
+def test_edits_are_what_trains_even_in_a_copy_of_train_py(cli, data, checkout):
+    edit(shutil.copy(checkout / "train.py", checkout / "mine.py"), "log(loss,", "log(7.0,")
     edit(checkout / "model.py", "blocks: int = 3", "blocks: int = 2")
-    script("train.py", *TINY, root=checkout)
-    state = torch.load("model/baseline/baseline.pth", weights_only=True)["state"]
+    script("mine.py", *TINY, root=checkout)
+    content = torch.load("model/baseline/baseline.pth", weights_only=True)
+    state = content["state"]
+    assert content["history"] == [7, 7]
     assert {key.split(".")[1] for key in state if key.startswith("blocks")} == {"0", "1"}
     cli.ok("eval")  # its size is saved with it
 
@@ -88,10 +91,10 @@ def test_help_loads_no_heavy_library():
     assert "--n-mels" in subprocess.check_output([sys.executable, "-c", program], text=True)
 
 
-def test_a_run_loads_neither_the_compiler_nor_scikit_learn(cli, data):
+def test_scoring_loads_neither_the_compiler_nor_scikit_learn(cli, model):
     program = (
         "import sys, rotorear.cli as c\n"
-        f"assert c.main(['run', *map(str, {TINY})]) == 0\n"
+        "assert c.main(['eval']) == 0\n"
         "print({'torch._dynamo', 'sklearn', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).endswith("set()\n")

@@ -1,5 +1,3 @@
-import multiprocessing
-import sys
 import tracemalloc
 
 import numpy as np
@@ -7,7 +5,7 @@ import pytest
 from support.sounds import RATE, hum, write
 
 from rotorear.audio import Recording, read_windows
-from rotorear.clips import Clip, FrontEnd, ReadAhead, ahead, read_clips, reading, through
+from rotorear.clips import Clip, FrontEnd, apply_front_end, read_clips, reading
 
 WINDOW = 2 * RATE
 DOUBLED = FrontEnd("doubled", lambda audio: 2 * audio[:, :100])
@@ -42,7 +40,7 @@ def test_clips_give_the_same_rows_whether_kept_read_again_or_sliced(monkeypatch,
     np.testing.assert_array_equal(all_rows(audio), np.concatenate(parts))
     for rows in (
         read_clips(clips, RATE, skip_bad=True, front_end=DOUBLED),
-        through(audio, DOUBLED),
+        apply_front_end(audio, DOUBLED),
     ):
         np.testing.assert_array_equal(all_rows(rows), DOUBLED.apply(np.concatenate(parts)))
         assert [clip.name for clip in rows[[4, 1]]] == ["4", "1"]
@@ -62,30 +60,3 @@ def test_clips_with_a_front_end_are_decoded_once_in_little_memory(tmp_path, monk
     path.unlink()
     assert sum(map(len, clips.batches(64))) == 1000
     assert used < 250 * WINDOW * 4
-
-
-def read_ahead(paths):
-    started = ReadAhead(paths, RATE, WINDOW, workers=1)
-    for worker in multiprocessing.active_children():
-        worker.join()
-    return started.finish()
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="forks")
-def test_reading_ahead_keeps_the_short_clips_that_need_no_word(tmp_path, monkeypatch):
-    lengths = {"one": 2, "cut": 4, "three": 5, "long": 20, "short": 0.1, "last": 2}
-    paths = [
-        write(tmp_path / f"{k}.wav", hum(n, seconds=s)) for n, (k, s) in enumerate(lengths.items())
-    ]
-    paths[1].write_bytes(paths[1].read_bytes()[:-20_000])
-    decoded = read_ahead(paths)
-    assert [path.stem for path in decoded] == ["one", "three", "last"]
-    clips = [Clip(path.stem, path) for path in paths]
-    expected = read_clips(clips, RATE, skip_bad=True)
-    monkeypatch.setattr(ahead, "KEPT_BYTES", 4 * WINDOW * 4)
-    assert [path.stem for path in read_ahead(paths[::2] + paths[-1:])] == ["one", "three"]
-    for path in decoded:
-        path.unlink()
-    found = read_clips(clips, RATE, skip_bad=True, decoded=decoded)
-    assert (found.fingerprints, decoded) == (expected.fingerprints, {})
-    np.testing.assert_array_equal(all_rows(found), all_rows(expected))

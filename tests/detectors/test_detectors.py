@@ -2,13 +2,11 @@
 
 import json
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 from support.project import ROOT
-from support.recorded_graph import emulate_graphs
 from support.sounds import RATE, SHAFT_HZ, hum, scores_in
 
 from rotorear.audio import Recording
@@ -20,7 +18,6 @@ from rotorear.detectors.saving import load_model, save_model
 from rotorear.errors import RotorearError
 from rotorear.lines import FINE, LineSpectra
 from rotorear.metrics import roc_auc
-from rotorear.training import loop, paths
 
 CPU = torch.device("cpu")
 LINE_DETECTORS = ["spectral", "embedding", "rotor", "ensemble"]
@@ -120,15 +117,6 @@ class TestLineDetectors:
     def test_an_unseen_drone_is_refused_by_name(self, fitted, name):
         with pytest.raises(RotorearError, match="drone 'Z', only 'A', 'B'"):
             fitted[name].score(clips_of(PROBES, "Z"))
-
-
-@pytest.mark.parametrize("name", ["embedding", "rotor"])
-def test_a_network_trains_alike_as_a_cuda_graph(fitted, name, monkeypatch):
-    graphs, warning = emulate_graphs(monkeypatch), mock.Mock()
-    monkeypatch.setattr(loop, "available_paths", lambda *_, **__: [paths.GRAPH])
-    monkeypatch.setattr(paths.log, "warning", warning)
-    assert fit(name).history == pytest.approx(fitted[name].history, rel=0.05)
-    assert (len(graphs), warning.call_args_list) == (1, [])
 
 
 @pytest.mark.parametrize("name", ["spectral", "ensemble"])

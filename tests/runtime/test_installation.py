@@ -9,11 +9,8 @@ import pytest
 import torch
 import xgboost
 from support.project import TINY
-from support.recorded_graph import RecordedGraph, emulate_graphs
 
 from rotorear.runtime import installation
-from rotorear.training import diagnosis
-from rotorear.training.paths import GRAPH
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
 DOCTOR = ("doctor", "--quick", "--n-mels", 8, "--batch-size", 4, "--device", "cpu")
@@ -41,7 +38,7 @@ def machine(monkeypatch):
 @pytest.mark.parametrize(
     ("gpu", "advice"),
     [
-        (("GTX 1080", 580, "6.1"), r"GTX 1080 is sm_61.* Run .*torch torchaudio.*/cu126`"),
+        (("GTX 1080", 580, "6.1"), r"GTX 1080 is sm_61.* Run .*torch torchaudio==2.11.0.*/cu126`"),
         (("V100", 535, "7.0"), r"needs NVIDIA driver 580, and the V100 has 535\. Run .*/cu126`"),
         (("RTX 3090", 470, "8.6"), r"Update the driver to 525 .*/cu126`"),
         (("RTX 5090", 570, "12.0"), r"Update the driver to 580 .*/cu130`"),
@@ -67,7 +64,7 @@ def test_a_supported_gpu_has_no_problem(machine, capability):
 def test_a_torchaudio_of_another_build_is_explained(cli, data, monkeypatch):
     monkeypatch.setitem(sys.modules, "torchaudio", None)
     monkeypatch.setattr(torch.version, "cuda", "12.6")
-    advice = "torchaudio --index-url https://download.pytorch.org/whl/cu126"
+    advice = "torchaudio==2.11.0 --index-url https://download.pytorch.org/whl/cu126"
     assert advice in cli.refuses("train", *TINY)
     outcome = cli(*DOCTOR)
     assert (outcome.code, advice in outcome.out) == (1, True)
@@ -80,20 +77,16 @@ def test_an_xgboost_that_misreads_newer_trees_is_refused(cli, labelled, monkeypa
 
 
 def test_doctor_times_each_path_and_names_the_problems(cli, monkeypatch):
-    emulate_graphs(monkeypatch)
-    monkeypatch.setattr(diagnosis, "_SECONDS", 0.01)
-    monkeypatch.setattr(diagnosis, "available_paths", lambda *_, **__: [GRAPH])
-    out = cli.ok(*DOCTOR).out
+    monkeypatch.setattr("rotorear.detectors.timing._SECONDS", 0.01)
+    monkeypatch.setattr(torch, "compile", lambda function, **_: lambda *x: 1.5 * function(*x))
+    out = cli.ok(*(word for word in DOCTOR if word != "--quick")).out
     assert f"torch {torch.__version__.partition('+')[0]}" in out
-    assert re.findall(r"^(\w+) .* ms +(\S+)$", out, re.MULTILINE) == [
-        ("eager", "0.0e+00"),
-        ("graph", "0.0e+00"),
-    ]
+    distances = re.findall(r"^(\S+) .* ms +(\S+)$", out, re.MULTILINE)
+    assert distances == [("eager", "0.0e+00"), ("--compile", "5.0e-01")]
     assert out.endswith("Training will work, on the CPU.\n")
 
-    monkeypatch.setattr(RecordedGraph, "replay", lambda _: None)
     monkeypatch.setattr(installation, "version_of", lambda _: "2.0")
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     out = cli.ok(*DOCTOR).out
-    assert re.search(r"^graph +fails its check", out, re.MULTILINE)
+    assert "--compile" not in out
     assert "pip install xgboost-cpu nvidia-nccl-cu13==2.0" in out

@@ -1,6 +1,7 @@
 """Every command keeps its tensors on the right device, whether the data fits there or not."""
 
 import contextlib
+import sys
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from support.project import QUICK, TINY
 from support.second_device import CPU, DEVICE, second_device
 from support.sounds import hum, scores_in, write
 
-from rotorear.challenge import pipeline
+from rotorear.challenge import job
 from rotorear.classify import fitting, jobs
 from rotorear.monitor import enrolment
 from rotorear.runtime import device
@@ -23,11 +24,12 @@ def elsewhere(request, monkeypatch):
     @contextlib.contextmanager
     def enter():
         with monkeypatch.context() as patch, second_device():
-            for module in (pipeline, jobs, enrolment, device):
+            for module in (job, jobs, enrolment, device):
                 patch.setattr(module, "choose_device", lambda settings: DEVICE)
             for module in (device, fitting):
                 patch.setattr(module, "storage_device", lambda *_: request.param)
             patch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())
+            patch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", id)
             yield
 
     return enter

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from support.project import ROOT, STORED, stored_scores, unpacked
+from support.project import STORED, stored_scores, unpacked
 from support.sounds import RATE, hum
 
 import rotorear
 from rotorear.detectors import REGISTRY
 
 OWN = {
-    "centroid": f"{ROOT}/docs/examples/centroid.py:CentroidDetector",
+    "centroid": f"{STORED}/own_centroid.py:CentroidDetector",
     "mel": f"{STORED}/own_calibrated.py:MelDetector",
 }
 BUILT_IN = {

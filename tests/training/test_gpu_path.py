@@ -1,242 +1,148 @@
-"""The GPU path: as much as a CPU can check, and the rest where there is a GPU."""
+"""The fast path: as much as a CPU can check, and the rest where there is a GPU."""
 
-import importlib.util
 import random
 import re
-from pathlib import Path
 from unittest import mock
 
-import numpy as np
 import pytest
 import torch
 import torchaudio
 from support.project import QUICK, TINY
-from support.recorded_graph import RecordedGraph, emulate_graphs
 from support.sounds import scores_in
 from torch import nn
 
-from rotorear import ops
+from rotorear.config import load_settings
 from rotorear.errors import RotorearError
 from rotorear.model import WaveNet
 from rotorear.runtime import device
 from rotorear.runtime.randomness import seeded
 from rotorear.runtime.torchstate import plain_torch
-from rotorear.training import check, loop, paths
-from rotorear.training.paths import COMPILER, GRAPH, KERNELS, CheckedStep
-from rotorear.training.step import AdamStep
+from rotorear.training import Checkpoints, Run, TrainingConfig
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
-HERE = GPU if torch.cuda.is_available() else CPU
-needs_gpu = pytest.mark.skipif(HERE == CPU, reason="needs a CUDA GPU")
-needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
-def trained(ways=(), *, on=CPU, layer=nn.Identity, sizes=(5, 2) * 4, bf16=False):
-    """The loss and weights after steps of two batch sizes, and each generator's next draw."""
+def trained(*, on=CPU, disturb=lambda x: x, accumulate=1, **settings):
+    """Each step's loss, as a tensor kept to the end, and then the weights."""
+    config = load_settings(**{"epochs": 2, "precision": "fp32"} | settings).pick(TrainingConfig)
     with seeded(0, on), plain_torch(on, grad=True):
-        network = nn.Sequential(layer(), WaveNet(4, 20, blocks=1)).to(on)
-        step = AdamStep(network, torch.linspace(1e-3, 0, len(sizes)))
-        run = CheckedStep(step, lambda x: (network(x) - x[:, 3:]).square().mean(), ways, bf16=bf16)
-        for size in sizes:
-            run(torch.randn(size, 20, 4).to(on))
-        assert step.taken == len(sizes)
-        draws = torch.tensor([torch.rand(()), random.random(), np.random.rand()], device=on)
-        return torch.cat(
-            [step.loss_sum[None], draws, *(x.flatten() for x in network.state_dict().values())]
+        network, run, losses = WaveNet(4, 20, blocks=1).to(on), Run(config, on, 1), []
+        optimiser = torch.optim.SGD(network.parameters(), 0.01)
+        loss_of = run.accelerate(lambda x: network.errors(disturb(x), None, None).mean())
+        for _ in run.epochs(network, optimiser):
+            for step, size in enumerate((5, 5, 5, 2), 1):
+                losses.append(loss_of(torch.randn(size, 20, 4).to(on)))
+                losses[-1].backward()
+                if step % accumulate == 0:
+                    optimiser.step()
+                    optimiser.zero_grad()
+        return torch.cat([torch.stack(losses), *(x.flatten() for x in network.parameters())]).cpu()
+
+
+@pytest.fixture
+def compile_with(monkeypatch):
+    """Swaps the compiler's backend, since the real one takes many seconds to start."""
+    real = torch.compile
+
+    def swap(backend, **options):
+        torch.compiler.reset()
+        monkeypatch.setattr(
+            torch,
+            "compile",
+            lambda f, mode, dynamic: real(f, dynamic=dynamic, backend=backend, **options),
         )
 
-
-@pytest.fixture
-def said(monkeypatch):
-    """What training has said about its paths."""
-    lines = []
-    monkeypatch.setattr(paths.log, "warning", lambda text, *values: lines.append(text % values))
-    return lines
+    return swap
 
 
-@pytest.fixture
-def graphs(monkeypatch):
-    return emulate_graphs(monkeypatch)
+def test_the_baseline_is_one_graph_for_all_batches_and_seeds(compile_with):
+    graphs = []
+    compile_with(lambda graph, _: graphs.append(graph) or graph, fullgraph=True)
+    for seed in range(3):
+        torch.testing.assert_close(trained(compile=True, seed=seed), trained())
+    assert len(graphs) == 1
 
 
-@pytest.mark.parametrize("layer", [nn.Identity, nn.Dropout, lambda: nn.BatchNorm1d(20)])
-def test_a_checked_graph_trains_as_if_it_had_not_been_checked(graphs, said, layer):
-    torch.testing.assert_close(trained([GRAPH], layer=layer), trained(layer=layer))
-    assert (len(graphs), said) == (2, [])
+def test_a_sweep_compiles_more_designs_than_pytorch_would_keep(compile_with):
+    graphs = []
+    compile_with(lambda graph, _: graphs.append(graph) or graph)
+    for size in range(1, 13):
+        config = load_settings(batch_size=size, compile=True).pick(TrainingConfig)
+        Run(config, CPU, 100).accelerate(lambda x: x.sin())(torch.ones(size))
+    assert len(graphs) == 12
 
 
-def test_a_capture_that_raises_is_left_out(graphs, said, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "graph", mock.Mock(side_effect=RuntimeError("no\nmore")))
-    assert torch.equal(trained([GRAPH]), trained())
-    assert said == ["Training without the CUDA graph: it failed (RuntimeError: no)."]
-    torch.cuda.default_generators[None].graphsafe_set_state.assert_called_once()
+def test_outputs_and_gradients_outlive_a_graph_that_reuses_their_memory(monkeypatch):
+    def as_a_cuda_graph(function, **_):
+        owned = []
+
+        def replay(x):
+            for tensor in owned:
+                tensor.data.fill_(torch.nan)
+            loss = function(x)
+            owned[:] = [loss]
+            for weight in function.__closure__[1].cell_contents.parameters():
+                weight.register_post_accumulate_grad_hook(lambda w: owned.append(w.grad))
+            return loss
+
+        return replay
+
+    monkeypatch.setattr(torch, "compile", as_a_cuda_graph)
+    torch.testing.assert_close(trained(compile=True, accumulate=2), trained(accumulate=2))
 
 
-@pytest.mark.parametrize("lost", ["tanh_backward", "_fused_adam_", "index_select", "everything"])
-def test_a_replay_that_differs_is_left_out(graphs, said, monkeypatch, lost):
-    def replay(graph, whole=RecordedGraph.replay):
-        for number, (function, *_, result) in enumerate(graph.operations):
-            if lost in (function.overloadpacket.__name__, "everything"):
-                zeros = torch.zeros_like(result) if torch.is_tensor(result) else None
-                graph.operations[number] = (
-                    lambda z=zeros: z,
-                    (),
-                    {},
-                    None if zeros is None else result,
-                )
-        graph.replay = lambda: whole(graph)
-        whole(graph)
-
-    monkeypatch.setattr(RecordedGraph, "replay", replay)
-    assert torch.equal(trained([GRAPH]), trained())
-    [line] = said
-    assert re.fullmatch("Training without the CUDA graph: .* away from plain PyTorch's.", line)
-
-
-class Noise(nn.Module):
-    def __init__(self, draw):
-        super().__init__()
-        self.draw, self.own, self.calls = draw, np.random.default_rng(0), 0
-
-    def forward(self, x):
-        return x + self.draw(self, x)
-
-
-def count(layer, x):
-    layer.calls += 1
-    return layer.calls > 6
-
-
-HOST_LAYERS = {
-    "masking": lambda: torchaudio.transforms.FrequencyMasking(8),
-    "random": lambda: Noise(lambda *_: random.random() < 0.2),
-    "numpy": lambda: Noise(lambda *_: np.random.rand()),
-    "own generator": lambda: Noise(lambda layer, _: layer.own.random()),
-    "counter": lambda: Noise(count),
-    "item": lambda: Noise(lambda _, x: x.mean().item()),
-    "if": lambda: Noise(lambda _, x: 1 if x.mean() > 0 else 0),
+NEED_THE_HOST = {
+    "masking": torchaudio.transforms.FrequencyMasking(8),
+    "random": lambda x: x + random.random(),
+    "item": lambda x: x + x.mean().item(),
+    "if": lambda x: x + 1 if x.mean() > 0 else x,
 }
 
 
-@pytest.mark.parametrize("name", HOST_LAYERS)
-def test_a_network_that_needs_the_host_trains_uncaptured(request, said, name):
-    if HERE == CPU:
-        request.getfixturevalue("graphs")
-    options = {"layer": HOST_LAYERS[name], "on": HERE}
-    assert torch.equal(trained([GRAPH], **options), trained(**options))
-    assert [line.partition(":")[0] for line in said] == ["Training without the CUDA graph"]
+@pytest.mark.parametrize("name", NEED_THE_HOST)
+def test_host_randomness_and_values_are_not_frozen(compile_with, name):
+    compile_with("eager")
+    options = {"disturb": NEED_THE_HOST[name]}
+    torch.testing.assert_close(trained(compile=True, **options), trained(**options))
 
 
-def test_beside_a_gpu_a_draw_from_torchs_cpu_generator_is_of_the_host():
-    snapshot = check.Snapshot(AdamStep(nn.Linear(2, 2).to("meta"), torch.ones(1)))
-    assert not snapshot.host_changed()
-    torch.rand(1)
-    assert snapshot.host_changed()
-
-
-@pytest.fixture
-def fused(monkeypatch):
-    monkeypatch.setattr(ops, "_on_gpu", lambda x: True)
-    return pytest.importorskip("rotorear.ops.fused")
-
-
-@needs_triton
-@pytest.mark.parametrize("bf16", [False, True])
-def test_sound_kernels_pass_and_are_used(fused, said, bf16):
-    options = {"on": HERE, "sizes": [2], "bf16": bf16}
-    assert not torch.equal(trained([KERNELS], **options), trained(**options))
-    assert said == []
-
-
-KERNEL_FAULTS = {
-    "raises": ("Standardise", "forward", lambda real: mock.Mock(side_effect=OSError("no cc"))),
-    "reads the wrong weights": (
-        "Scale",
-        "forward",
-        lambda real: lambda ctx, x, weight, bias: real(ctx, x, weight.flip(1), bias),
-    ),
-    "halves a small gradient": (
-        "Scale",
-        "backward",
-        lambda real: lambda ctx, dy: (*(found := real(ctx, dy))[:2], found[2] / 2),
-    ),
-}
-
-
-@needs_triton
-@pytest.mark.parametrize("bf16", [False, True])
-@pytest.mark.parametrize("fault", KERNEL_FAULTS)
-def test_a_wrong_kernel_is_left_out(fused, said, monkeypatch, fault, bf16):
-    operation, method, spoil = KERNEL_FAULTS[fault]
-    owner = getattr(fused, operation)
-    monkeypatch.setattr(owner, method, staticmethod(spoil(getattr(owner, method))))
-    options = {"on": HERE, "sizes": [2, 2], "bf16": bf16}
-    assert torch.equal(trained([KERNELS], **options), trained(**options))
-    assert [line.partition(":")[0] for line in said] == ["Training without the Triton kernels"]
-
-
-@needs_triton
-def test_the_graph_stays_when_the_kernels_go(fused, graphs, said, monkeypatch):
-    monkeypatch.setattr(fused, "_sum_chunks", mock.Mock(side_effect=OSError("no C compiler")))
-    torch.testing.assert_close(trained([KERNELS, GRAPH]), trained())
-    assert (len(graphs), len(said)) == (2, 1)
-
-
-def test_the_paths_of_each_machine(monkeypatch):
-    assert paths.available_paths(CPU, compile=False) == []
-    assert paths.available_paths(GPU, compile=True) == [COMPILER, GRAPH]
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    assert paths.available_paths(GPU, compile=False) == [GRAPH]
-
-
-@pytest.fixture
-def replayed(graphs, said, monkeypatch):
-    """Every training loop replays a recorded step, as on a GPU."""
-    monkeypatch.setattr(loop, "available_paths", lambda *_, **__: [GRAPH])
-    yield graphs
-    assert said == []
-
-
-def test_eager_turns_the_fast_paths_off(replayed, cli, data):
-    cli.ok("train", *TINY, "--eager")
-    assert replayed == []
-    cli.ok("train", *TINY)
-    assert len(replayed) == 2
-
-
-def test_the_cnn_trains_from_a_replayed_step(replayed, cli, labelled, few_draws):
-    cli.ok("classify", "train", labelled, "--model", "m.pth", *QUICK)
-    assert len(replayed) == 1
-    cli.ok("classify", "predict", labelled, "--model", "m.pth", "--out", "out.csv")
-    assert "nan" not in Path("out.csv").read_text()
-
-
-def test_the_embedding_learns_from_a_replayed_step(replayed, cli, data):
-    cli.ok("train", *TINY, "--detector", "embedding", "--epochs", 4)
-    history = torch.load("model/embedding/embedding.pth", weights_only=True)["history"]
-    assert len(replayed) == 1
-    assert history[-1] < 0.95 * history[0]
-
-
-def compile_with(monkeypatch, **how):
-    real = torch.compile
-    monkeypatch.setattr(torch, "compile", lambda loss, **_: real(loss, dynamic=False, **how))
-
-
-def test_the_step_compiles_as_one_graph(monkeypatch, said):
-    monkeypatch.setattr(ops, "_on_gpu", lambda x: True)
-    compile_with(monkeypatch, backend="aot_eager", fullgraph=True)
-    torch.testing.assert_close(trained([COMPILER]), trained())
-    assert said == []
-
-
-def test_training_goes_on_when_the_compiler_fails(monkeypatch, said):
+def test_training_goes_on_when_the_compiler_fails(compile_with, plain_log):
     def broken(graph, inputs):
-        raise RuntimeError("no C compiler")
+        raise RuntimeError("no C compiler\nand a long story")
 
-    compile_with(monkeypatch, backend=broken)
-    assert torch.equal(trained([COMPILER]), trained())
-    assert len(said) == 1
+    compile_with(broken)
+    assert torch.equal(trained(compile=True), trained())
+    said = [record.message for record in plain_log.records if record.name.startswith("rotorear")]
+    assert said == ["Training goes on without torch.compile, which failed: no C compiler"]
+
+
+def test_an_error_of_the_network_is_not_blamed_on_the_compiler(compile_with, plain_log):
+    compile_with("eager")
+    with pytest.raises(RuntimeError, match="shape"):
+        trained(compile=True, disturb=lambda x: x.reshape(7))
+    assert not any("torch.compile" in line for line in plain_log.messages)
+
+
+@pytest.mark.parametrize(
+    ("on", "settings", "runs", "mode"),
+    [
+        (GPU, {}, 1, "reduce-overhead"),
+        (GPU, {"eager": True}, 1, "none"),
+        (GPU, {"epochs": 5}, 1, "none"),
+        (GPU, {"epochs": 5}, 10, "reduce-overhead"),
+        (GPU, {"epochs": 1, "compile": True}, 1, "reduce-overhead"),
+        (CPU, {}, 10, "none"),
+        (CPU, {"compile": True}, 1, None),
+    ],
+)
+def test_it_compiles_where_a_run_or_sweep_is_long_enough(monkeypatch, on, settings, runs, mode):
+    monkeypatch.setattr(torch, "compile", compiler := mock.Mock())
+    config = load_settings(precision="fp32", **settings).pick(TrainingConfig)
+    run = Run(config, CPU, 5400, Checkpoints(None, similar_runs=runs))
+    run.device = on
+    run.accelerate(nn.Identity())
+    assert (compiler.call_args.kwargs["mode"] if compiler.called else "none") == mode
 
 
 def test_an_old_gpu_trains_in_fp32(monkeypatch):
@@ -254,10 +160,22 @@ def test_data_that_would_crowd_the_gpu_stays_on_the_host(monkeypatch):
 
 
 @needs_gpu
-@pytest.mark.parametrize("ways", [[GRAPH], [KERNELS, GRAPH], [COMPILER, GRAPH]])
-def test_a_real_graph_trains_like_the_cpu(ways, said):
-    torch.testing.assert_close(trained(ways, on=GPU).cpu(), trained(), rtol=1e-3, atol=1e-3)
-    assert said == []
+@pytest.mark.parametrize("accumulate", [1, 2])
+@pytest.mark.parametrize("name", ["nothing", "random", "item"])
+def test_real_cuda_graphs_train_like_the_cpu(plain_log, name, accumulate):
+    options = {"disturb": NEED_THE_HOST.get(name, lambda x: x), "accumulate": accumulate}
+    compiled = trained(on=GPU, compile=True, **options)
+    torch.testing.assert_close(compiled, trained(**options), rtol=1e-3, atol=1e-3)
+    assert not any("without torch.compile" in line for line in plain_log.messages)
+
+
+@needs_gpu
+def test_memory_does_not_grow_over_a_sweep():
+    reserved = []
+    for seed in range(20):
+        trained(on=GPU, compile=True, seed=seed)
+        reserved.append(torch.cuda.memory_reserved())
+    assert reserved[-1] <= 1.5 * reserved[2]
 
 
 @needs_gpu

@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 from rotorear.challenge.metric import Scored
 from rotorear.challenge.official import Origin
 from rotorear.clips import Clip
-from rotorear.config import Settings
+from rotorear.config import PLACE_KEYS, Settings
+from rotorear.errors import RotorearError
 from rotorear.storage.tables import name_key
+
+SPLITS = ("train", "eval", "test")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,17 @@ class Layout(ABC):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._listed: dict[str, list[LabelledClip]] = {}
+        for key in sorted(settings.chosen.intersection(PLACE_KEYS) - self.keys_in_use()):
+            if getattr(settings, key) is not None:
+                flag = f"--{key.replace('_', '-')}"
+                raise RotorearError(
+                    f"{flag} would be ignored: the layout {settings.layout} finds its clips by "
+                    f"--{self.place_key('train').replace('_', '-')}. Leave out one of the two."
+                )
+
+    def keys_in_use(self) -> set[str]:
+        """Those settings for places that the layout reads."""
+        return {self.place_key(split) for split in SPLITS}
 
     @staticmethod
     @abstractmethod
@@ -59,7 +73,7 @@ class Layout(ABC):
         by_name = {name_key(clip.name): clip for clip in self.clips(split)}
         clips = [by_name[name_key(name)] for name in names]
         unlabelled = any(clip.faulty is None for clip in clips)
-        return Truth(clips, f"the {split} clips have no labels" * unlabelled)
+        return Truth(clips, f"the {split} clips have no labels" if unlabelled else "")
 
     def origin(self, split: str, clips: Sequence[LabelledClip]) -> Origin:
         return "other"

@@ -1,13 +1,13 @@
-"""The challenge's three folders. The top-level dataset.py reads their names."""
+"""The challenge's three folders."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from rotorear.challenge.labels import find_labels, read_labels
-from rotorear.challenge.layouts.base import LabelledClip, Layout, Truth
+from rotorear.challenge.layouts.base import SPLITS, LabelledClip, Layout, Truth
 from rotorear.challenge.official import Origin, origin_of
-from rotorear.dataset import list_split, parse_names
+from rotorear.clips.names import list_split, parse_names
 from rotorear.errors import RotorearError, listing
 from rotorear.storage.tables import name_key
 
@@ -16,6 +16,12 @@ class Icsv31(Layout):
     @staticmethod
     def place_key(split: str) -> str:
         return f"{split}_dir"
+
+    def keys_in_use(self) -> set[str]:
+        keys = super().keys_in_use() | {"test_labels"}
+        if any(self.place(split).is_relative_to(self.settings.data_dir) for split in SPLITS):
+            keys.add("data_dir")
+        return keys
 
     def has(self, split: str) -> bool:
         return self.place_key(split) in self.settings.chosen or self.place(split).exists()
@@ -32,15 +38,14 @@ class Icsv31(Layout):
         ]
         unlabelled = any(clip.faulty is None for clip in clips)
         if split != "test" or (table := chosen or find_labels(folder)) is None:
-            return Truth(
-                clips, f"no test labels lie beside {folder} (give --test-labels)" * unlabelled
-            )
+            reason = f"no test labels lie beside {folder} (give --test-labels)"
+            return Truth(clips, reason if unlabelled else "")
         labels = read_labels(table)
         if unknown := [name for name in names if name_key(name) not in labels]:
             problem = f"{table} has no label for {len(unknown)} of the test clips"
             if chosen:
                 raise RotorearError(f"{problem}:{listing(unknown)}")
-            return Truth(clips, f"{problem}, such as {unknown[0]}" * unlabelled)
+            return Truth(clips, f"{problem}, such as {unknown[0]}" if unlabelled else "")
         found = (labels[name_key(name)] for name in names)
         clips = [
             replace(c, faulty=x.faulty, fault=x.fault) for c, x in zip(clips, found, strict=True)

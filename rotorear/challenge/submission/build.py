@@ -2,20 +2,22 @@
 
 import logging
 import tempfile
+import zipfile
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 from rotorear.audio import is_clutter
+from rotorear.challenge.job import refuse_leaks
 from rotorear.challenge.official import ORIGIN_NOTES
-from rotorear.challenge.pipeline import refuse_leaks
 from rotorear.challenge.report import figures
 from rotorear.challenge.report.runs import layout_of, make_runs
 from rotorear.challenge.results import Result, read_result
 from rotorear.challenge.scorefiles import score_file, write_scores
-from rotorear.challenge.submission.archive import prove, write_archive
+from rotorear.challenge.submission.archive import write_archive
+from rotorear.challenge.submission.proof import FUSE_ADVICE, prove
+from rotorear.clips.names import list_split, parse_name
 from rotorear.config import FEATURE_KEYS, Settings
-from rotorear.dataset import list_split, parse_name
 from rotorear.detectors.base import Detector
 from rotorear.detectors.saving import load_model
 from rotorear.errors import RotorearError, listing
@@ -46,13 +48,15 @@ def submit(settings: Settings, out: Path) -> list[str]:
         raise RotorearError(
             f"A submission needs both score files: {', '.join(result.absent.values())}."
         )
+    if not result.sources and not settings.model_file.exists():
+        raise RotorearError(f"No model made the score files in {result.folder}. {FUSE_ADVICE}")
     detector = load_model(settings.model_file, settings, choose_device(settings))
     _refuse_stale(result, settings.model_file)
     clips = {name: list_split(split.folder, name) for name, split in result.splits.items()}
     if strays := [n for n in detector.trained_on if (f := parse_name(n)) and f.split != "train"]:
         raise RotorearError(f"The model was trained on eval or test clips:{listing(strays)}")
-    for own in clips.values():
-        refuse_leaks(detector.trained_on, detector.read_clips(own, features=False))
+    for listed in clips.values():
+        refuse_leaks(detector.trained_on, detector.read_clips(listed, features=False))
     prepare_folder(out.parent)
     with tempfile.TemporaryDirectory(prefix=".submit-", dir=out.parent) as folder:
         staging = Path(folder)
@@ -63,12 +67,17 @@ def submit(settings: Settings, out: Path) -> list[str]:
             )
         packed = write_archive(staging / "code.zip", settings.model_file, detector)
         log.info("Running the zip's own eval.py and test.py.")
-        gap = prove(staging / "code.zip", result, settings)
+        gap, needs = prove(staging / "code.zip", result, settings)
+        if needs:
+            with zipfile.ZipFile(staging / "code.zip", "a") as archive:
+                archive.writestr(
+                    "NEEDS.txt", f"Beside this zip, the code needs:{listing(needs, None)}\n"
+                )
         _write_draft(staging / "report", detector, replace(result, training_loss=detector.history))
         prepare_folder(out)
         for entry in staging.iterdir():
             entry.rename(out / entry.name)
-    counts = " and ".join(f"{len(own)} {name}" for name, own in clips.items())
+    counts = " and ".join(f"{len(listed)} {name}" for name, listed in clips.items())
     return [
         f"The {counts} clips each have a finite score.",
         "No training clip is an eval or test clip."
@@ -76,6 +85,10 @@ def submit(settings: Settings, out: Path) -> list[str]:
         else "The model does not record its training clips, so they could not be checked.",
         f"code.zip holds:{listing(_by_folder(packed), None)}",
         f"code.zip, unpacked elsewhere, regenerates both files (largest relative gap {gap:.1e}).",
+        f"It is not self-contained. As its NEEDS.txt says, it also needs:{listing(needs, None)}"
+        if needs
+        else "It used no network, and no file but its own, the clips and the libraries.",
+        *result.notes,
         ORIGIN_NOTES[result.origin],
         f"The submission is in {out}. Finish report/draft.md and send it as a PDF.",
     ]
@@ -85,7 +98,7 @@ def _by_folder(names: list[str]) -> list[str]:
     folders: dict[str, list[str]] = {}
     for folder, _, name in sorted(name.rpartition("/") for name in names):
         folders.setdefault(folder or ".", []).append(name)
-    return [f"{folder}/: {' '.join(own)}" for folder, own in folders.items()]
+    return [f"{folder}/: {' '.join(files)}" for folder, files in folders.items()]
 
 
 def _refuse_stale(result: Result, model_file: Path) -> None:

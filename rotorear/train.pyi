@@ -1,0 +1,1 @@
+from train import *  # noqa: F403, TID251  (tells type checkers what `__path__` does)
