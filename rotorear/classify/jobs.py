@@ -109,9 +109,8 @@ def _refuse_shared_sounds(clips: Clips, fold_of: NDArray[np.generic]) -> None:
 def evaluate(
     folds: Iterable[Fold], ways: dict[str, dict[str, bool]], meter: Meter | None = None
 ) -> Predictions:
-    """Judge each fold's clips by each member, and by both in each of the `ways` (keywords of
-    `Model.probabilities`), which is what the meter reads. Silence and training sounds are left out.
-    """
+    """Judge the folds' clips, except silence and training sounds, by each member and by both.
+    `ways` has the keywords of `Model.probabilities` for each row of both, which the meter reads."""
     truths, parts, left_out = [], [], []
     for model, clips, truth in folds:
         audio = stack_windows(clips)

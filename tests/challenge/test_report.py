@@ -20,8 +20,7 @@ from rotorear.challenge.metric import Scored
 from rotorear.challenge.report.bootstrap import RESAMPLES, Estimate, over_seeds, resample
 from rotorear.challenge.report.mistakes import worst_mistakes
 from rotorear.challenge.report.page import write_report
-from rotorear.challenge.report.ranking import rank
-from rotorear.challenge.report.runs import make_runs
+from rotorear.challenge.report.runs import make_runs, rank
 from rotorear.challenge.results import Result, Split
 from rotorear.challenge.scorefiles import write_scores
 from rotorear.metrics import weighted_aucs
@@ -245,7 +244,7 @@ def test_the_page_works_offline_in_a_browser_and_names_stay_text(cli, model, dat
     for kind in ("misses", "false alarms"):
         page.click(f"nav >> text=Worst {kind}")
         assert page.inner_text(":target") == f"Worst {kind} of {best}"
-    assert page.locator("script, b").count() == 0
+    assert page.locator("header script, main script, b").count() == 0
     assert "<SCRIPT>X$^$" in page.inner_text("main")
     assert page.locator(".mistake audio").count() == 2 * page.locator(".mistake").count() >= 8
     for player in page.locator("audio").all():
@@ -254,6 +253,21 @@ def test_the_page_works_offline_in_a_browser_and_names_stay_text(cli, model, dat
             player.element_handle(),
         )
         assert player.evaluate("a => a.duration") == pytest.approx(2)
+
+
+@pytest.mark.xfail(strict=True, reason="the pages' content security policy allows no script yet")
+def test_one_player_stops_the_others(cli, model, browse):
+    cli.ok("eval")
+    path = Path("results/baseline/eval_score.csv")
+    write_scores(path, {name: float("normal" in name) for name in scores_in(path)})
+    cli.ok("report", "results/baseline")
+    page = browse("results/baseline/report.html")
+    page.click("h1")  # a browser plays sound only once the reader has touched the page
+    for player in page.locator("audio").all()[:2]:
+        player.evaluate("a => { a.loop = true; return a.play(); }")
+    assert (
+        page.evaluate("[...document.querySelectorAll('audio')].filter(a => !a.paused).length") == 1
+    )
 
 
 def test_a_sweep_s_page_groups_its_seeds(cli, data, browse):

@@ -1,6 +1,5 @@
 """Finding results, and grouping and naming those that differ only in their seed."""
 
-import json
 import os
 import re
 from collections import Counter, defaultdict
@@ -14,6 +13,8 @@ from rotorear.challenge.sweep import RUNS_FILE
 from rotorear.errors import RotorearError, listing
 from rotorear.storage.files import read_json
 from rotorear.storage.tables import load_table, name_key
+
+_NO_SEED = {"seed": None}
 
 
 def find_results(folders: Sequence[Path]) -> tuple[list[Path], list[str]]:
@@ -34,7 +35,7 @@ def find_results(folders: Sequence[Path]) -> tuple[list[Path], list[str]]:
 
 
 def varied_in(result: Result) -> str | None:
-    """If a sweep named its folder, that name less the seed."""
+    """If a sweep named its folder, that name without the seed."""
     match = re.fullmatch(r"(?:(.*),)?seed=-?\d+", result.folder.resolve().name)
     return (match[1] or "") if match else None
 
@@ -59,13 +60,9 @@ def group_seeds(results: Sequence[Result]) -> dict[str, list[Result]]:
 
 def differences(result: Result, others: Sequence[Result]) -> dict[str, str]:
     """Short digests of its "code" and "data", where a result of equal settings has others."""
-    twins = [_recipe(other) for other in others if _unseeded(other) == _unseeded(result)]
+    twins = [_recipe(x) for x in others if x.settings | _NO_SEED == result.settings | _NO_SEED]
     kinds = [kind for kind in ("code", "data") if len({twin[kind] for twin in twins}) > 1]
     return {kind: _recipe(result)[kind][:6] for kind in kinds if result.settings}
-
-
-def _unseeded(result: Result) -> str:
-    return json.dumps(result.settings | {"seed": None}, sort_keys=True, default=str)
 
 
 def _recipe(result: Result) -> dict[str, str]:
@@ -76,7 +73,8 @@ def _recipe(result: Result) -> dict[str, str]:
         truth = [(name_key(c.name), c.faulty, c.fault, c.drone, c.direction) for c in split.clips]
         data += [name, result.sources.get(name, {}).get("clips_sha256"), sorted(truth)]
     code = digest([x for key, x in versions.items() if key == "rotorear" or key.endswith("sha256")])
-    return {"settings": _unseeded(result), "code": code, "data": digest(data)}
+    settings = digest(sorted((result.settings | _NO_SEED).items()))
+    return {"settings": settings, "code": code, "data": digest(data)}
 
 
 def _name(group: Sequence[Result], firsts: Sequence[Result]) -> str:

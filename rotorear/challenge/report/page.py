@@ -9,8 +9,7 @@ from rotorear.challenge.report import breakdown, charts
 from rotorear.challenge.report.bootstrap import RESAMPLES
 from rotorear.challenge.report.grouping import differences, folder_names, varied_in
 from rotorear.challenge.report.mistakes import worst_mistakes
-from rotorear.challenge.report.ranking import Ranking, rank
-from rotorear.challenge.report.runs import ReportedRun, layout_of, make_runs
+from rotorear.challenge.report.runs import Ranking, ReportedRun, layout_of, make_runs, rank
 from rotorear.challenge.results import Result
 from rotorear.errors import RotorearError
 from rotorear.pages.charts import Axis

@@ -1,5 +1,6 @@
-"""What the report calls a run: one result, or several that differ only in their seed."""
+"""The report's runs, and their ranking."""
 
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,14 +10,19 @@ from functools import cached_property
 import numpy as np
 
 from rotorear.challenge.metric import WEIGHTS, Scored
-from rotorear.challenge.report.bootstrap import Draws, Estimate, over_seeds, resample
+from rotorear.challenge.report import bootstrap
+from rotorear.challenge.report.bootstrap import Difference, Draws, Estimate
 from rotorear.challenge.report.breakdown import Grid, grids_of, mean_of
 from rotorear.challenge.report.grouping import group_seeds
 from rotorear.challenge.results import Result
 
+_ALL_PAIRS_UP_TO = 8
+
 
 @dataclass(frozen=True, eq=False)
 class ReportedRun:
+    """One result, or several that differ only in their seed."""
+
     name: str
     results: list[Result]  # one for each seed
     seeds: list[dict[str, Draws]]
@@ -62,10 +68,10 @@ class ReportedRun:
 def make_runs(results: Sequence[Result]) -> list[ReportedRun]:
     runs = []
     for name, group in group_seeds(results).items():
-        seeds = list(map(resample, group))
+        seeds = list(map(bootstrap.resample, group))
         # Seeded by the name: independent between runs, and the same in any order of folders.
         rng = np.random.default_rng([*os.fsencode(name)])
-        runs.append(ReportedRun(name, group, seeds, over_seeds(seeds, rng)))
+        runs.append(ReportedRun(name, group, seeds, bootstrap.over_seeds(seeds, rng)))
     return runs
 
 
@@ -73,3 +79,44 @@ def layout_of(runs: Sequence[ReportedRun]) -> dict[str, list[str]]:
     """The drones of each split that has labels."""
     drones = {s: sorted({clip.drone for run in runs for clip in run.clips(s)}) for s in WEIGHTS}
     return {split: names for split, names in drones.items() if names}
+
+
+@dataclass(frozen=True)
+class Ranking:
+    runs: list[ReportedRun]  # the best first, unless they are `unranked`
+    figure: str  # "S", "eval" or "test"; empty if the runs have none in common
+    unranked: str  # why they cannot be ranked; empty if they can
+
+    def gap(self, first: ReportedRun, second: ReportedRun, figure: str = "") -> Difference | str:
+        """`first` minus `second`, or the reason why they cannot be compared."""
+        figure = figure or self.figure
+        if figure not in first.draws.keys() & second.draws.keys():
+            return "they have no figure in common"
+        for split in WEIGHTS if figure == "S" else [figure]:
+            if not bootstrap.same_clips(first.result, second.result, split):
+                return f"they were not scored on the same {split} clips"
+        return Difference.of(first.draws[figure], second.draws[figure])
+
+    @property
+    def first_beaten(self) -> tuple[ReportedRun, Difference] | None:
+        """The highest run over which the best one's lead is real."""
+        gaps = ((run, self.gap(self.runs[0], run)) for run in self.runs[1:])
+        return next(((r, gap) for r, gap in gaps if isinstance(gap, Difference) and gap.real), None)
+
+    @property
+    def pairs(self) -> list[tuple[ReportedRun, ReportedRun]]:
+        """Every pair of a few runs. Of many, the best with each of the others."""
+        pairs = list(itertools.combinations(self.runs, 2))
+        return pairs if len(self.runs) <= _ALL_PAIRS_UP_TO else pairs[: len(self.runs) - 1]
+
+
+def rank(runs: Sequence[ReportedRun], *, tuning: bool) -> Ranking:
+    """By S. When `tuning`, by eval: choosing among many by test would flatter the winner."""
+    preferred = ("eval", "test") if tuning else ("S", "eval", "test")
+    figure = next((key for key in preferred if all(key in run.draws for run in runs)), "")
+    given = Ranking(list(runs), figure, "")
+    for run in runs[1:]:
+        if isinstance(reason := given.gap(runs[0], run), str):
+            return Ranking(list(runs), figure, reason)
+    ordered = sorted(runs, key=lambda run: -run.draws[figure][0]) if figure else list(runs)
+    return Ranking(ordered, figure, "")
