@@ -15,7 +15,6 @@ from rotorear.classify import EPOCHS, THRESHOLD
 from rotorear.cli import flags
 from rotorear.config import TRAINING_KEYS, Settings
 from rotorear.errors import RotorearError, listing
-from rotorear.metrics import percent
 from rotorear.storage.outputs import MODEL, PLOT, prepare_outputs, table_with
 from rotorear.storage.tables import write_sheet
 
@@ -206,6 +205,7 @@ def _load(arguments: Namespace, settings: Settings) -> Model:
 
 def print_figures(predictions: Predictions, threshold: float | None, plot: Path | None) -> None:
     from rotorear.cli.printing import print_table
+    from rotorear.metrics import percent
 
     truth, names, counts = predictions.truth, predictions.classes, predictions.confusion(threshold)
     if left_out := predictions.left_out:
