@@ -1,6 +1,5 @@
 import csv
 import itertools
-import json
 import os
 import re
 import shutil
@@ -172,11 +171,9 @@ def test_no_best_figure_is_called_weakest(tmp_path):
 
 
 def test_runs_of_other_code_or_data_are_never_seeds_of_one_run(tmp_path):
-    results = [replace(r, folder=tmp_path / r.folder) for r in seeds_of("a", [0, 0.1] * 4)]
+    results = seeds_of("a", [0, 0.1] * 4)
     for result, code in zip(results, "xxyyxxxx", strict=True):
-        result.folder.mkdir()
-        versions = {"versions": {"detector_sha256": code}}
-        (result.folder / "metrics.json").write_text(json.dumps(versions))
+        result.code = code
     for result in results[4:6]:
         result.training_data = "other clips"
     for result in results[6:]:

@@ -67,14 +67,13 @@ def differences(result: Result, others: Sequence[Result]) -> dict[str, str]:
 
 def _recipe(result: Result) -> dict[str, str]:
     """Everything but the seed that its figures follow from."""
-    versions = read_json(result.folder / METRICS_FILE).get("versions", {})
+    release = read_json(result.folder / METRICS_FILE).get("versions", {}).get("rotorear")
     data: list[object] = [result.layout, result.training_data]
     for name, split in result.splits.items():
         truth = [(name_key(c.name), c.faulty, c.fault, c.drone, c.direction) for c in split.clips]
         data += [name, result.sources.get(name, {}).get("clips_sha256"), sorted(truth)]
-    code = digest([x for key, x in versions.items() if key == "rotorear" or key.endswith("sha256")])
     settings = digest(sorted((result.settings | _NO_SEED).items()))
-    return {"settings": settings, "code": code, "data": digest(data)}
+    return {"settings": settings, "code": digest([result.code, release]), "data": digest(data)}
 
 
 def _name(group: Sequence[Result], firsts: Sequence[Result]) -> str:
