@@ -1,8 +1,9 @@
 # Every target sets up .venv by itself. On Windows, use the pip commands in the README.
 PYTHON ?= python3
+NEWER_PYTHON ?= 3.13
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel-check onboard-check
+.PHONY: demo test lint onboard-check lowest-check newest-check lock
 
 demo: .venv/installed
 	$(BIN)/rotorear demo
@@ -16,17 +17,25 @@ lint: .venv/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-wheel-check: .venv/dev-installed
-	bash .ci/check-wheel $(BIN)/python
+lowest-check: .venv/dev-installed
+	bash .ci/check-install $(BIN)/uv lowest-direct 3.11
+
+newest-check: .venv/dev-installed
+	bash .ci/check-install $(BIN)/uv highest $(NEWER_PYTHON)
+
+# It keeps the pinned versions that still fit. To move them on: make lock UPGRADE=--upgrade
+lock: .venv/dev-installed
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-annotate \
+		--custom-compile-command "make lock" $(UPGRADE) pyproject.toml -o constraints.txt
 
 onboard-check: .venv/dev-installed
 	bash .ci/check-onboard $(BIN)/python
 
-.venv/installed: pyproject.toml requirements.txt
+.venv/installed: pyproject.toml requirements.txt constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -e .
+	$(BIN)/python -m pip install -c constraints.txt -e .
 	touch $@
 
 .venv/dev-installed: .venv/installed
-	$(BIN)/python -m pip install -e ".[dev]"
+	$(BIN)/python -m pip install -c constraints.txt -e ".[dev]"
 	touch $@

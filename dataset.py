@@ -23,26 +23,31 @@ from rotorear.clips.names import list_split
 from rotorear.clips.names import parse_name as parse_name
 from rotorear.clips.tensors import stack_rows
 from rotorear.config import FEATURE_KEYS, load_settings
-from rotorear.runtime.installation import import_torchaudio
+from rotorear.features.mel import mel_filterbank
 from rotorear.runtime.randomness import shuffled
 
 
 class LogMel(nn.Module):
     """(batch, samples) -> (batch, frames, n_mels) in dB, as the official baseline computes it."""
 
+    window: Tensor
+    filterbank: Tensor
+
     def __init__(
         self, *, sr: int, n_fft: int, win_length: int, hop_length: int, n_mels: int, power: float
     ) -> None:
         super().__init__()
-        transforms = import_torchaudio().transforms  # with advice, if it does not fit this torch
-        self.spectrogram = transforms.MelSpectrogram(
-            sr, n_fft, win_length, hop_length, n_mels=n_mels, power=power
-        )
-        self.to_db = transforms.AmplitudeToDB()
+        self.n_fft, self.hop_length, self.power = n_fft, hop_length, power
+        self.register_buffer("window", torch.hann_window(win_length), persistent=False)
+        self.register_buffer("filterbank", mel_filterbank(sr, n_fft, n_mels), persistent=False)
 
     def forward(self, audio: Tensor) -> Tensor:
-        log_mel: Tensor = self.to_db(self.spectrogram(audio))  # (batch, n_mels, frames)
-        return log_mel.transpose(-1, -2).contiguous()
+        stft = torch.stft(
+            audio, self.n_fft, self.hop_length, len(self.window), self.window, return_complex=True
+        ).mT  # (batch, frames, bins)
+        spectrogram: Tensor = (stft.real.square() + stft.imag.square()) ** (self.power / 2)
+        mel = spectrogram @ self.filterbank
+        return 10 * mel.clamp(min=1e-10).log10()
 
 
 class Batch(NamedTuple):

@@ -1,5 +1,6 @@
 """Saving and loading a fitted detector, with everything that its scores depend on."""
 
+import re
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from rotorear.storage.modelfile import FORMAT_VERSION, read_model, write_model
 from rotorear.storage.tensorfile import round_trip
 
 _TOLERANCE = 1e-3  # of a response's size; devices and library versions differ by about 1e-5
+# Up to 0.2.0 a `LogMel` inside a user's detector stored these constants of torchaudio's.
+_FORMER_BUFFER = re.compile(r"\.mel\.(spectrogram\.window|mel_scale\.fb)$")
 
 
 def save_model(detector: Detector, path: Path, **extras: object) -> Detector:
@@ -130,11 +133,17 @@ def _restore(
     detector.provenance = content.get("provenance", {})
     with seeded(detector.settings.seed, device), plain_torch(device):
         detector.build_networks()
-        detector.to(device).restore(content["state"])
+        detector.to(device).restore(_without_former_buffers(content["state"], detector))
     vars(detector).pop("front_end_key", None)  # it was cached before the state was restored
     if content.get("response") is not None and not _respond_alike(detector.eval(), content, seed=0):
         raise ValueError("it computes something else from the same weights")
     return detector.eval()
+
+
+def _without_former_buffers(state: Any, detector: Detector) -> Any:
+    keys = state if isinstance(state, dict) else ()
+    former = {key for key in keys if _FORMER_BUFFER.search(str(key))} - detector.state_dict().keys()
+    return {key: state[key] for key in keys if key not in former} if former else state
 
 
 def _responses(detector: Detector, seed: int) -> dict[str, Tensor]:

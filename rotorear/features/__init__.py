@@ -11,6 +11,6 @@ else:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from rotorear.dataset import LogMel  # only now, since it needs torchaudio
+        from rotorear.dataset import LogMel  # only now, since dataset.py imports this package
 
         return LogMel

@@ -12,9 +12,6 @@ from rotorear.errors import RotorearError
 
 _LEAST_DRIVERS = {12: 525, 13: 580}  # by CUDA's major version
 _CUDA_12_GPUS, _CUDA_13_GPUS = range(50, 100), range(75, 1000)  # by compute capability
-_TORCHAUDIO = (
-    "torchaudio==2.11.0"  # it loads on torch 2.11 and later; 2.11.1 fails on 2.11 and 2.12
-)
 _PIP = "pip install --force-reinstall {} --index-url https://download.pytorch.org/whl/{}"
 
 
@@ -73,7 +70,7 @@ def _mend(gpu: Gpu) -> str:
     old &= gpu.capability not in _CUDA_13_GPUS or gpu.driver < _LEAST_DRIVERS[13]
     build, driver = ("cu126", _LEAST_DRIVERS[12]) if old else ("cu130", _LEAST_DRIVERS[13])
     first = f"Update the driver to {driver} or later, and run" if gpu.driver < driver else "Run"
-    return f"{first} `{_PIP.format(f'torch {_TORCHAUDIO}', build)}`."
+    return f"{first} `{_PIP.format('torch', build)}`."
 
 
 def import_torchaudio() -> Any:
@@ -84,7 +81,7 @@ def import_torchaudio() -> Any:
         build = f"cu{torch.version.cuda.replace('.', '')}" if torch.version.cuda else "cpu"
         raise RotorearError(
             f"torchaudio does not load beside this {build} build of PyTorch ({error}). Run "
-            f"`{_PIP.format(f'--no-deps {_TORCHAUDIO}', build)}`."
+            f"`{_PIP.format('--no-deps torchaudio', build)}`."
         ) from error
     return torchaudio
 

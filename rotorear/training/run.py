@@ -137,7 +137,8 @@ class Run:
         if self._rows_logged:
             self.losses.append(loss := self._loss_sum.item() / self._rows_logged)
             self._loss_sum, self._rows_logged = torch.zeros_like(self._loss_sum), 0
-            self._bar.set_postfix_str(f"epoch {self.epoch}, loss {loss:.4g}", refresh=False)
+            state = f"epoch {self.epoch}/{self.settings.epochs}, loss {loss:.4g}"
+            self._bar.set_postfix_str(state, refresh=False)
             if checkpoints:
                 checkpoints.log_scalar(f"loss/{checkpoints.name or 'train'}", loss, self.epoch)
         weights = self._parameters if check_weights else []

@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support.sounds import scores_in
+import torchaudio
+from support.sounds import hum, scores_in
 
+from rotorear.features import LogMel
 from rotorear.model import WaveNet
 
 # Every third test clip, after `train.py --epochs 3 --batch-size 8` and with `seeded_checkpoint`.
@@ -54,6 +56,20 @@ def test_an_official_checkpoint_loads_as_it_is(cli, data, device):
     cli.ok("test", "--device", device)
     assert recorded_clips() == pytest.approx(SEEDED, rel=1e-4)
     assert "size mismatch" in cli.refuses("test", "--n-mels", 64)
+
+
+@pytest.mark.parametrize(
+    "values", [(16000, 1024, 1024, 512, 128, 2.0), (11025, 501, 300, 160, 20, 1.0)]
+)
+def test_the_features_are_torchaudios(values):
+    sr, n_fft, win_length, hop_length, n_mels, power = values
+    audio = torch.from_numpy(np.stack([hum(0), 0 * hum(1)]))
+    mel = torchaudio.transforms.MelSpectrogram(*values[:4], n_mels=n_mels, power=power)
+    ours = LogMel(
+        sr=sr, n_fft=n_fft, win_length=win_length, hop_length=hop_length, n_mels=n_mels, power=power
+    )
+    expected = torchaudio.transforms.AmplitudeToDB()(mel(audio)).mT
+    torch.testing.assert_close(ours(audio), expected, rtol=0, atol=2e-5)
 
 
 def test_a_network_of_another_size_is_not_exported(cli, model):

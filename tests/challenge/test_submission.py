@@ -59,7 +59,7 @@ def test_a_submission_carries_the_users_edits_and_is_proved(cli, data, checkout,
         assert not any(str(tmp_path).encode() in archive.read(name) for name in archive.namelist())
     assert f"torch=={torch.__version__.partition('+')[0]}" in pins
     pinned = {pin.partition("==")[0] for pin in pins}
-    assert {"av", "filelock", "numpy", "pyyaml", "soxr", "torchaudio", "tqdm"} <= pinned
+    assert {"av", "filelock", "numpy", "pyyaml", "soxr", "tqdm"} <= pinned
     assert not {"triton", "matplotlib"} & pinned
     draft = (out / "report/draft.md").read_text("utf-8")
     for fact in (f"S = {score}", "20 healthy training clips", "(1): Block", "n_mels 16"):

@@ -38,7 +38,7 @@ def machine(monkeypatch):
 @pytest.mark.parametrize(
     ("gpu", "advice"),
     [
-        (("GTX 1080", 580, "6.1"), r"GTX 1080 is sm_61.* Run .*torch torchaudio==2.11.0.*/cu126`"),
+        (("GTX 1080", 580, "6.1"), r"GTX 1080 is sm_61.* Run .*torch .*/cu126`"),
         (("V100", 535, "7.0"), r"needs NVIDIA driver 580, and the V100 has 535\. Run .*/cu126`"),
         (("RTX 3090", 470, "8.6"), r"Update the driver to 525 .*/cu126`"),
         (("RTX 5090", 570, "12.0"), r"Update the driver to 580 .*/cu130`"),
@@ -61,14 +61,9 @@ def test_a_supported_gpu_has_no_problem(machine, capability):
     assert installation.unsupported_gpu_problem(0) == ""
 
 
-def test_a_torchaudio_of_another_build_is_explained(cli, data, monkeypatch):
+def test_nothing_needs_torchaudio(cli, data, monkeypatch):
     monkeypatch.setitem(sys.modules, "torchaudio", None)
-    monkeypatch.setattr(torch.version, "cuda", "12.6")
-    advice = "torchaudio==2.11.0 --index-url https://download.pytorch.org/whl/cu126"
-    assert advice in cli.refuses("train", *TINY)
-    outcome = cli(*DOCTOR)
-    assert (outcome.code, advice in outcome.out) == (1, True)
-    cli.ok("train", *TINY, "--detector", "spectral")
+    cli.ok("run", *TINY)
 
 
 def test_an_xgboost_that_misreads_newer_trees_is_refused(cli, labelled, monkeypatch):

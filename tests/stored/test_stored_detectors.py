@@ -17,10 +17,11 @@ from rotorear.detectors import REGISTRY
 OWN = {
     "centroid": f"{STORED}/own_centroid.py:CentroidDetector",
     "mel": f"{STORED}/own_calibrated.py:MelDetector",
+    "layer": f"{STORED}/own_log_mel.py:LayerDetector",
 }
-BUILT_IN = {
-    "format1": ["wavenet", "spectral", "embedding", "ensemble"],
-    "format2": ["wavenet", "spectral", "embedding", "rotor", "ensemble", "orders"],
+MODELS = {
+    "format1": ["wavenet", "spectral", "embedding", "ensemble", "centroid", "mel"],
+    "format2": ["wavenet", "spectral", "embedding", "rotor", "ensemble", "orders", *OWN],
 }
 SOUNDS = [hum(n, shaft_hz=(140, 155)[n % 2], faulty=n > 103) for n in range(100, 106)]
 CLIPS = [
@@ -30,7 +31,7 @@ CLIPS = [
 
 
 @pytest.mark.parametrize(
-    ("version", "name"), [(v, name) for v, names in BUILT_IN.items() for name in [*names, *OWN]]
+    ("version", "name"), [(v, name) for v, names in MODELS.items() for name in names]
 )
 def test_a_detector(tmp_path, monkeypatch, version, name):
     code = {}
