@@ -18,9 +18,7 @@ from torch import Tensor, nn
 from torch.utils.data import Dataset
 
 from rotorear.clips import Clips, Condition, read_clips
-from rotorear.clips.names import ClipName as ClipName
-from rotorear.clips.names import list_split
-from rotorear.clips.names import parse_name as parse_name
+from rotorear.clips.names import list_split, parse_name
 from rotorear.clips.tensors import stack_rows
 from rotorear.config import FEATURE_KEYS, load_settings
 from rotorear.features.mel import mel_filterbank

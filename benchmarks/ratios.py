@@ -10,7 +10,7 @@ from statistics import median
 
 from processes import run_python
 
-NO_WINOGRAD = "import rotorear.ops.winograd as w; w.pays = lambda *_: False"
+NO_WINOGRAD = "import rotorear.ops.winograd as w; w.is_faster = lambda *_: False"
 NO_ALLOCATOR = "import rotorear.cli.process as p; p._reuse_freed_memory = lambda: None"
 
 
@@ -59,7 +59,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", nargs="+", default=[""], help="the rows that have these words")
     arguments = parser.parse_args()
-    print("| whole process | so | plain | ratio |\n|---|---|---|---|")
+    print("| whole process | first | second | ratio |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as work:
         Path(work, "data").symlink_to(arguments.data.resolve())
         for name, sides in PAIRS.items():

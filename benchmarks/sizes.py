@@ -43,6 +43,7 @@ COMMANDS = [
     "run --detector spectral",
     "run --detector embedding",
     "run --detector ensemble",
+    "fuse results/spectral results/embedding",
     "export out/ensemble.onnx --detector ensemble",
     "info model/ensemble/ensemble.pth",
     "score results/ensemble",
@@ -55,7 +56,7 @@ COMMANDS = [
     "export drone.onnx --model drone.pth",
     "scan long.flac --model drone.onnx",
     "classify train labelled.csv --model classifier.pth",
-    "classify eval labelled.csv --model classifier.pth",
+    "classify eval held-out.csv --model classifier.pth",
     "classify predict few/test --model classifier.pth --out out/predicted.csv",
     "classify cv labelled.csv --fold-column fold --epochs 1 --trees 100",
 ]
@@ -84,12 +85,15 @@ def make_inputs(folder: Path, size: Size, seed: int) -> None:
         (folder / "few" / split).mkdir(parents=True)
         for clip in sorted((data / split).iterdir())[: size.scored]:
             (folder / "few" / split / clip.name).hardlink_to(clip)
-    rows = [
-        (clip.relative_to(folder), label, number % 2)
-        for label in ("normal", "anomaly")
-        for number, clip in enumerate(sorted(data.glob(f"eval/*_{label}_*"))[: size.labelled // 2])
-    ]
-    write_file(folder / "labelled.csv", format_table([("file_name", "label", "fold"), *rows]))
+    for table, first in (("labelled.csv", 0), ("held-out.csv", size.labelled // 2)):
+        rows = [
+            (clip.relative_to(folder), label, number % 2)
+            for label in ("normal", "anomaly")
+            for number, clip in enumerate(
+                sorted(data.glob(f"eval/*_{label}_*"))[first : first + size.labelled // 2]
+            )
+        ]
+        write_file(folder / table, format_table([("file_name", "label", "fold"), *rows]))
     frame = build_airframe("B", rng)
     (folder / "flights").mkdir()
     with soundfile.SoundFile(folder / "long.flac", "w", RATE, 1, "PCM_24") as long:
@@ -102,8 +106,8 @@ def make_inputs(folder: Path, size: Size, seed: int) -> None:
 def time_command(command: str, folder: Path) -> str:
     shutil.rmtree(folder / "out", ignore_errors=True)
     words = command.format(scale=SIZES[folder.name].scale).split()
-    flagged = [1] * (words[0] == "scan")  # now and then, a healthy flight is
-    ran = run_python("-m", "rotorear", *words, codes=[0, *flagged], cwd=folder)
+    codes = [0, 1] if words[0] == "scan" else [0]  # now and then, a healthy flight is flagged
+    ran = run_python("-m", "rotorear", *words, codes=codes, cwd=folder)
     return f"{ran.seconds:.1f} s, {ran.peak_gb:.1f} GB"
 
 

@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from rotorear.audio import EXTENSIONS, find_audio, is_clutter
 from rotorear.challenge.official import LABELS_FILE, Origin, record_origin
-from rotorear.dataset import parse_name
+from rotorear.clips.names import parse_name
 from rotorear.errors import RotorearError, listing
 from rotorear.runtime.progress import progress
 from rotorear.storage.files import file_digest, prepare_folder

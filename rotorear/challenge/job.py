@@ -141,7 +141,9 @@ class Job:
     def write_scores(self, split: str, scores: Scores) -> Result:
         """Write a split's score file, and the figures and their provenance in metrics.json."""
         folder, by_name = self.settings.result_dir, _by_name(self.clips[split], scores)
-        layout_files = self.layout.own_files(by_name, self._train_scores) if split == "test" else {}
+        layout_files = (
+            self.layout.challenge_files(by_name, self._train_scores) if split == "test" else {}
+        )
         source = {split: self._source(split, by_name) | {"own_files": list(layout_files)}}
         trained = self.detector.provenance
         content = {

@@ -27,15 +27,15 @@ def print_result(result: Result, *, final: bool) -> None:
     }
     paucs = {f"{name} pAUC": aucs for name, aucs in result.paucs().items() if name in figures}
     drones = sorted({drone for aucs in figures.values() for drone in aucs.drones})
-    prefix = "drone " * (result.layout == "icsv31")
+    prefix = "drone " if result.layout == "icsv31" else ""
     rows = [["ROC-AUC (%)", *(f"{prefix}{drone}" for drone in drones), "mean"]]
     for name, aucs in (figures | paucs).items():
-        own = (percent(aucs.drones[d]) if d in aucs.drones else "-" for d in drones)
-        rows.append([_TITLES.get(name, name), *own, percent(aucs.mean)])
+        cells = [percent(aucs.drones[d]) if d in aucs.drones else "-" for d in drones]
+        rows.append([_TITLES.get(name, name), *cells, percent(aucs.mean)])
         if comparable and name in BASELINE.aucs:
-            cells = [*BASELINE.aucs[name], fmean(BASELINE.aucs[name])]
-            rows.append(["  published baseline", *map(percent, cells)])
-    dcase = result.splits["test"].own_figures.get("dcase") if "test" in figures else None
+            published = [*BASELINE.aucs[name], fmean(BASELINE.aucs[name])]
+            rows.append(["  published baseline", *map(percent, published)])
+    dcase = result.splits["test"].challenge_figures.get("dcase") if "test" in figures else None
     if dcase:
         _print_dcase(dcase)
     elif figures:

@@ -87,7 +87,7 @@ def is_of_clips(source: Source, clips: Sequence[LabelledClip], path: Path) -> bo
 
 
 def set_aside_others(
-    folder: Path, new: Mapping[str, Source], own_files: Iterable[str]
+    folder: Path, new: Mapping[str, Source], layout_files: Iterable[str]
 ) -> dict[str, Source]:
     """Before score files are written, set aside those of any other model or clips. Return the
     records of those that stay. Whenever this is interrupted, no two models' files lie together."""
@@ -107,7 +107,7 @@ def set_aside_others(
             leaving.append(split)
     if leaving or (not sources and (folder / METRICS_FILE).exists()):
         recorded = [name for source in sources.values() for name in source.get("own_files", ())]
-        names = {*(Path(name).name for name in recorded), *own_files}
+        names = {*(Path(name).name for name in recorded), *layout_files}
         _copy_aside(folder, [METRICS_FILE, *names, *(score_file(folder, s).name for s in WEIGHTS)])
         for path in [
             *(score_file(folder, split) for split in leaving),

@@ -36,7 +36,9 @@ class Split:
     folder: Path  # where the clips are listed, though it may not exist
     unlabelled: str = ""
     audio: Mapping[str, Clip] = field(default_factory=dict)  # by `name_key`, if it is at hand
-    own_figures: Mapping[str, Any] = field(default_factory=dict)  # of the layout's own challenge
+    challenge_figures: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # of the layout's own challenge
     skipped: int = 0  # unusable files, which have no score
 
 
@@ -96,7 +98,7 @@ class Result:
             "why_no_S": reason or None,
             "auc": {name: asdict(aucs) for name, aucs in self.aucs().items()},
             "pauc": {name: asdict(aucs) for name, aucs in self.paucs().items()},
-            **(self.splits["test"].own_figures if "test" in self.splits else {}),
+            **(self.splits["test"].challenge_figures if "test" in self.splits else {}),
         }
 
 
@@ -207,8 +209,12 @@ def add_split(result: Result, name: str, layout: Layout, source: record.Source) 
     clips = [
         Scored(clip, c.drone, c.direction, score, bool(c.faulty), c.fault, c.domain)
         for c, (clip, score) in pairs
+        if c.faulty is not None
     ]
-    own = layout.own_figures(clips) if clips and name == "test" else {}
+    unlabelled = sorted({f"{c.drone} {c.direction}" for c in truth.clips if c.faulty is None})
+    if unlabelled and result.layout == "dcase":
+        result.notes.append(f"These have no labels, and so no figures:{listing(unlabelled)}")
+    own = layout.challenge_figures(clips) if clips and name == "test" else {}
     origin, skipped = layout.origin(name, truth.clips), source.get("skipped", 0)
     result.splits[name] = Split(
         name, scores, clips, origin, place, truth.missing, audio, own, skipped

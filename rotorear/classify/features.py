@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from rotorear.features.filterbank import DB_PER_LOG, Filterbank, power_of
+from rotorear.features.mel import dct_matrix, delta_matrix, mel_filterbank
 from rotorear.lines import smoother
-from rotorear.runtime.installation import import_torchaudio
 
 RATE, SECONDS = 12000, 3
 SAMPLES = RATE * SECONDS
@@ -47,17 +47,12 @@ class Features(nn.Module):
 
     def __init__(self, texture: bool = True) -> None:
         super().__init__()
-        functional = import_torchaudio().functional
-        fine, coarse = (
-            functional.melscale_fbanks(N_FFT // 2 + 1, 0, RATE / 2, bands, RATE)
-            for bands in (FINE_BANDS, COARSE_BANDS)
-        )
+        fine, coarse = (mel_filterbank(RATE, N_FFT, bands) for bands in (FINE_BANDS, COARSE_BANDS))
         self.banks = nn.ModuleList([Filterbank(fine), Filterbank(coarse)])
         self.texture, self.trees_use_texture = Texture(fine), texture
         self.register_buffer("window", torch.hann_window(N_FFT))
-        self.register_buffer("dct", functional.create_dct(COARSE_BANDS, FINE_BANDS, "ortho"))
-        # Deltas are linear in the frames, so they are one small matrix.
-        self.register_buffer("deltas", functional.compute_deltas(torch.eye(1 + SAMPLES // HOP)).T)
+        self.register_buffer("dct", dct_matrix(FINE_BANDS, COARSE_BANDS))
+        self.register_buffer("deltas", delta_matrix(1 + SAMPLES // HOP))
 
     def forward(self, audio: Tensor) -> Mels:
         half = N_FFT // 2  # reflected as `torch.stft` does it, in a fifth of the time

@@ -204,7 +204,7 @@ def _load(arguments: Namespace, settings: Settings) -> Model:
 
 
 def print_figures(predictions: Predictions, threshold: float | None, plot: Path | None) -> None:
-    from rotorear.cli.printing import print_table
+    from rotorear.challenge.printing import print_table
     from rotorear.metrics import percent
 
     truth, names, counts = predictions.truth, predictions.classes, predictions.confusion(threshold)

@@ -10,7 +10,7 @@ from rotorear.cli.flags import add_settings, settings_from
 from rotorear.errors import RotorearError
 from rotorear.runtime.version import __version__
 
-_LIBRARIES = ("torch", "torchaudio", "triton", "numpy", "av", "xgboost", "xgboost-cpu")
+_LIBRARIES = ("torch", "triton", "numpy", "av", "xgboost", "xgboost-cpu")
 
 
 def doctor(parser: ArgumentParser) -> None:

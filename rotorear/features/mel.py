@@ -1,4 +1,4 @@
-"""The mel filter bank, as torchaudio defines it.
+"""Mel filters, MFCCs and deltas as matrices, by torchaudio's definitions.
 
 No one release of torchaudio loads beside all the releases of torch, so rotorear does without it.
 """
@@ -17,3 +17,20 @@ def mel_filterbank(rate: int, n_fft: int, n_mels: int) -> Tensor:
     rising = (bins - edges[:-2]) / (edges[1:-1] - edges[:-2])
     falling = (edges[2:] - bins) / (edges[2:] - edges[1:-1])
     return torch.minimum(rising, falling).clamp(min=0)
+
+
+def dct_matrix(n_mels: int, n_mfcc: int) -> Tensor:
+    """(n_mels, n_mfcc): the orthonormal DCT-II."""
+    basis = torch.cos(
+        math.pi / n_mels * (torch.arange(n_mels) + 0.5) * torch.arange(n_mfcc)[:, None]
+    )
+    basis[0] *= 1 / math.sqrt(2)
+    return (basis * math.sqrt(2 / n_mels)).T
+
+
+def delta_matrix(frames: int) -> Tensor:
+    """(frames, frames): the slope over five frames, with the first and last frames repeated."""
+    rows, steps = torch.eye(frames), torch.arange(frames)
+    return (
+        torch.stack([n * rows[(steps + n).clamp(0, frames - 1)] for n in range(-2, 3)]).sum(0) / 10
+    )

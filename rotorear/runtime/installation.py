@@ -4,11 +4,9 @@ import importlib.metadata
 import os
 import subprocess
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-
-from rotorear.errors import RotorearError
 
 _LEAST_DRIVERS = {12: 525, 13: 580}  # by CUDA's major version
 _CUDA_12_GPUS, _CUDA_13_GPUS = range(50, 100), range(75, 1000)  # by compute capability
@@ -71,19 +69,6 @@ def _mend(gpu: Gpu) -> str:
     build, driver = ("cu126", _LEAST_DRIVERS[12]) if old else ("cu130", _LEAST_DRIVERS[13])
     first = f"Update the driver to {driver} or later, and run" if gpu.driver < driver else "Run"
     return f"{first} `{_PIP.format('torch', build)}`."
-
-
-def import_torchaudio() -> Any:
-    """PyPI's torchaudio is built for one CUDA, and fails beside any other build of PyTorch."""
-    try:
-        import torchaudio
-    except (ImportError, OSError, RuntimeError) as error:
-        build = f"cu{torch.version.cuda.replace('.', '')}" if torch.version.cuda else "cpu"
-        raise RotorearError(
-            f"torchaudio does not load beside this {build} build of PyTorch ({error}). Run "
-            f"`{_PIP.format('--no-deps torchaudio', build)}`."
-        ) from error
-    return torchaudio
 
 
 def nccl_problem() -> str:

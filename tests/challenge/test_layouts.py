@@ -155,7 +155,6 @@ def test_dcases_evaluation_set_has_no_labels(cli):
     assert "not named as a DCASE train clip" in cli.refuses("train", *flags)
 
 
-@pytest.mark.xfail(strict=True, reason="a split's figures still need labels for all of its clips")
 def test_dcase_gives_the_labelled_machines_figures_and_names_the_others(cli):
     write_dcase(2023)
     for n, path in enumerate(sorted(Path("dev/ToyCar/test").iterdir())):

@@ -5,7 +5,7 @@ from sklearn.metrics import roc_auc_score
 
 from rotorear.challenge.metric import Scored, drone_aucs, final_score, seen_and_unseen
 from rotorear.challenge.official import LEADERBOARD
-from rotorear.dataset import ClipName, parse_name
+from rotorear.clips.names import ClipName, parse_name
 from rotorear.metrics import partial_auc, roc_auc
 
 scores = st.one_of(st.integers(0, 4).map(float), st.floats(-1e9, 1e9))

@@ -2,13 +2,14 @@
 
 import random
 import re
+from pathlib import Path
 from unittest import mock
 
 import pytest
 import torch
 import torchaudio
 from support.project import QUICK, TINY
-from support.sounds import scores_in
+from support.sounds import scores_in, write_classes
 from torch import nn
 
 from rotorear.config import load_settings
@@ -222,5 +223,5 @@ def test_data_streamed_from_the_host_gives_the_same_scores(cli, data, monkeypatc
 def test_the_classifier_trains_on_a_gpu(cli, labelled, few_draws, monkeypatch, free):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free, free))
     cli.ok("classify", "train", labelled, "--model", "m.pth", *QUICK, "--device", "cuda")
-    out = cli.ok("classify", "eval", labelled, "--model", "m.pth").out
+    out = cli.ok("classify", "eval", write_classes(Path("held-out"), 100), "--model", "m.pth").out
     assert float(re.search(r"^both +(\S+)", out, re.MULTILINE)[1]) > 90

@@ -78,11 +78,11 @@ class Layout(ABC):
     def origin(self, split: str, clips: Sequence[LabelledClip]) -> Origin:
         return "other"
 
-    def own_figures(self, test: Sequence[Scored]) -> dict[str, Any]:
+    def challenge_figures(self, test: Sequence[Scored]) -> dict[str, Any]:
         """The figures that are particular to the layout's own challenge."""
         return {}
 
-    def own_files(
+    def challenge_files(
         self, test: Mapping[str, float], training_scores: Callable[[], Mapping[str, float]]
     ) -> dict[str, str]:
         """The files that the layout's own challenge asks for, by name."""

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rotorear.audio import find_audio
-from rotorear.challenge.layouts.base import LabelledClip, Layout
+from rotorear.challenge.layouts.base import LabelledClip, Layout, Truth
 from rotorear.challenge.metric import Scored, auc_of
 from rotorear.errors import RotorearError, listing
 from rotorear.storage.tables import format_table
@@ -61,7 +61,14 @@ class Dcase(Layout):
             raise RotorearError(f"{self.place(split)} is not in DCASE's layout.{problem}")
         return list(clips.values())
 
-    def own_files(
+    def truth(self, split: str, names: Sequence[str], source: Path) -> Truth:
+        """Development machines have labels and evaluation machines have none, side by side."""
+        truth = super().truth(split, names, source)
+        labelled = {clip.condition for clip in truth.clips if clip.faulty is not None}
+        unlabelled = {clip.condition for clip in truth.clips if clip.faulty is None}
+        return Truth(truth.clips) if labelled and labelled.isdisjoint(unlabelled) else truth
+
+    def challenge_files(
         self, test: Mapping[str, float], training_scores: Callable[[], Mapping[str, float]]
     ) -> dict[str, str]:
         scores, healthy = training_scores(), defaultdict(list)
@@ -80,7 +87,7 @@ class Dcase(Layout):
             tables[f"decision_result_{stem}"].append((path.name, int(score > limit)))
         return {name: format_table(rows) for name, rows in tables.items()}
 
-    def own_figures(self, test: Sequence[Scored]) -> dict[str, Any]:
+    def challenge_figures(self, test: Sequence[Scored]) -> dict[str, Any]:
         # In 2021 each domain has its own folder, and is judged apart.
         apart = any(path.parent.name == "source_test" for path in self._files)
         sections: dict[str, list[Scored]] = defaultdict(list)

@@ -103,7 +103,7 @@ def weak_spots(grids: Sequence[Grid]) -> list[WeakSpot]:
 
 def dcase_figures(seeds: Sequence[Result]) -> tuple[float | None, Grid] | None:
     """DCASE's own score, and the figures (rows) of each section (columns) that it is a mean of."""
-    tests = [seed.splits["test"].own_figures for seed in seeds if "test" in seed.splits]
+    tests = [seed.splits["test"].challenge_figures for seed in seeds if "test" in seed.splits]
     if not (tables := [figures["dcase"]["sections"] for figures in tests if figures]):
         return None
     names = dict.fromkeys(name for row in tables[0].values() for name in row)

@@ -19,6 +19,7 @@ from rotorear.challenge.submission.proof import FUSE_ADVICE, prove
 from rotorear.clips.names import list_split, parse_name
 from rotorear.config import FEATURE_KEYS, Settings
 from rotorear.detectors.base import Detector
+from rotorear.detectors.fused import FusedDetector
 from rotorear.detectors.saving import load_model
 from rotorear.errors import RotorearError, listing
 from rotorear.pages.html import render
@@ -112,6 +113,14 @@ def _refuse_stale(result: Result, model_file: Path) -> None:
             )
 
 
+def _method(detector: Detector) -> str:
+    if not isinstance(detector, FusedDetector):
+        return detector.method()
+    members = zip(detector.members, detector.settings.weights, strict=True)
+    parts = [f"**{m.settings.detector}, with weight {w:g}.** {_method(m)}" for m, w in members]
+    return "\n\n".join([detector.method(), *parts])
+
+
 def _write_draft(folder: Path, detector: Detector, result: Result) -> None:
     prepare_folder(folder / "figures")
     [run] = runs = make_runs([result])
@@ -132,7 +141,7 @@ def _write_draft(folder: Path, detector: Detector, result: Result) -> None:
         layout=layout_of(runs),
         origin=ORIGIN_NOTES[result.origin],
         settings=settings,
-        method=detector.method(),
+        method=_method(detector),
         features=features if settings.detector == "wavenet" else "",
         networks=Counter(
             (repr(n), sum(p.numel() for p in n.parameters())) for n in detector.networks()

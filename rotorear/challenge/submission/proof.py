@@ -93,7 +93,7 @@ def _outside(log: Iterable[str], expected_places: list[str]) -> list[str]:
             needs.add(f"{model[1].replace('--', '/')}, which it will download from Hugging Face")
         elif (
             not {"site-packages", "huggingface"} & set(path.parts)
-            and "test_labels" not in path.name
+            and not re.search("test_labels|^origin.json$", path.name)  # these lie beside the clips
             and not any(map(path.is_relative_to, expected_places))
             and path.is_file()
         ):

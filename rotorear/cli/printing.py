@@ -1,1 +1,0 @@
-from rotorear.challenge.printing import print_table as print_table
