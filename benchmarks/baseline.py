@@ -32,8 +32,12 @@ class Bench:
         words = OFFICIAL, self.checkout, f"{script}.py"
         return run_python(*words, *self._flags(model, result), codes=codes).seconds
 
-    def ours(self, script: str, model: str, result: str) -> float:
-        return run_python(HERE.parent / f"{script}.py", *self._flags(model, result)).seconds
+    def ours(self, script: str, model: str, result: str, *flags: str) -> float:
+        return run_python(HERE.parent / f"{script}.py", *self._flags(model, result), *flags).seconds
+
+    def sweep(self, seeds: int) -> float:
+        flags = [f"--data-dir={self.data}", f"--epochs={self.epochs}", "--seeds", *range(seeds)]
+        return run_python("-m", "rotorear", "sweep", f"--out={self.work}/{seeds}", *flags).seconds
 
     def run(self, name: str, *flags: str) -> float:
         return run_python("-m", "rotorear", "run", *self._flags(name, name), *flags).seconds
@@ -45,14 +49,14 @@ class Bench:
         return [*folders, *places, "--gpu=0", f"--epochs={self.epochs}"]
 
 
-def print_row(process: str, theirs: float, own: float) -> None:
-    print(f"| {process} | {theirs:.2f} s | {own:.2f} s | {theirs / own:.2f} |", flush=True)
+def print_row(process: str, theirs: float, ours: float) -> None:
+    print(f"| {process} | {theirs:.2f} s | {ours:.2f} s | {theirs / ours:.2f} |", flush=True)
 
 
 def print_medians(process: str, *sides: Callable[[], float]) -> float:
     """Short processes vary, so each side runs three times, in turn. Return the first's seconds."""
-    theirs, own = map(median, zip(*([side() for side in sides] for _ in range(3)), strict=True))
-    print_row(process, theirs, own)
+    theirs, ours = map(median, zip(*([side() for side in sides] for _ in range(3)), strict=True))
+    print_row(process, theirs, ours)
     return float(theirs)
 
 
@@ -65,8 +69,10 @@ def compare_times(bench: Bench) -> None:
     for clip in bench.data.rglob("*.wav"):  # so that neither side pays for a cold disk
         clip.read_bytes()
     theirs = {"train": bench.official("train", "official", "official")}
-    print_row("`train.py`, with no cache", theirs["train"], bench.ours("train", "cold", "cold"))
+    print_row("`train.py`, with no compile cache", theirs["train"], bench.ours("train", "a", "a"))
     print_row("`train.py`", theirs["train"], bench.ours("train", "ours", "ours"))
+    bf16 = bench.ours("train", "bf16", "bf16", "--precision=bf16")
+    print_row("`train.py --precision bf16`", theirs["train"], bf16)
     for split in SPLITS:
         theirs[split] = print_medians(
             f"`{split}.py`",
@@ -74,6 +80,8 @@ def compare_times(bench: Bench) -> None:
             partial(bench.ours, split, "ours", "ours"),
         )
     print_row("all three, against `rotorear run`", sum(theirs.values()), bench.run("run"))
+    further = (bench.sweep(3) - bench.sweep(1)) / 2
+    print_row("`train.py`, against each further run of a sweep", theirs["train"], further)
     for flag, code in (("--help", 0), ("--epocs=1", 2)):
         print_medians(
             f"`train.py {flag}`",

@@ -82,17 +82,21 @@ def load_split(split: str, **settings: object) -> list[LabelledClip]:
     layout = layout_for(load_settings(**settings))
     clips = layout.clips(split)
     truth = layout.truth(split, [clip.name for clip in clips], layout.place(split)).clips
-    return [replace(own, source=c.source, split=split) for own, c in zip(truth, clips, strict=True)]
+    return [
+        replace(known, source=c.source, split=split) for known, c in zip(truth, clips, strict=True)
+    ]
 
 
 def score_table(detector: Detector, clips: Audio | Iterable[Audio | Clip]) -> "pd.DataFrame":
     """A row a clip: `name`, `drone`, `direction`, `faulty` (NA if unknown), `fault`, `score`."""
     import pandas as pd
 
-    own = _with_test_labels(_clips(clips))
+    labelled = _with_test_labels(_clips(clips))
     columns = ("name", "drone", "direction", "faulty", "fault")
-    table = pd.DataFrame({column: [getattr(clip, column) for clip in own] for column in columns})
-    return table.astype({"faulty": "boolean"}).assign(score=score(detector, own))
+    table = pd.DataFrame(
+        {column: [getattr(clip, column) for clip in labelled] for column in columns}
+    )
+    return table.astype({"faulty": "boolean"}).assign(score=score(detector, labelled))
 
 
 def figures(table: "pd.DataFrame") -> "pd.DataFrame":
@@ -105,14 +109,16 @@ def figures(table: "pd.DataFrame") -> "pd.DataFrame":
     clips = [Scored(*row) for row in table[columns].itertuples(index=False)]
     areas = {"auc": drone_aucs(clips), "pauc": drone_aucs(clips, partial=True)}
     return pd.DataFrame(
-        {k: own.drones | {"mean": own.mean} for k, own in areas.items()}, dtype=float
+        {k: aucs.drones | {"mean": aucs.mean} for k, aucs in areas.items()}, dtype=float
     )
 
 
 def embed(detector: Detector, clips: Audio | Iterable[Audio | Clip]) -> NDArray[np.float64]:
     """(clips, dimensions): what the detector makes of each clip, as the mean over its windows."""
     rows = detector.read_clips(_clips(clips))
-    embedded = detector.map_windows(lambda own, _: detector.embed_windows(own), rows, "Embedding")
+    embedded = detector.map_windows(
+        lambda batch, _: detector.embed_windows(batch), rows, "Embedding"
+    )
     return rows.mean_by_clip(embedded.cpu().numpy())
 
 
@@ -160,8 +166,8 @@ def _with_test_labels(clips: list[LabelledClip]) -> list[LabelledClip]:
         Path(str(c.source)).parent for c in clips if c.split == "test" and c.faulty is None
     }:
         labels |= read_labels(table) if (table := find_labels(folder)) else {}
-    found = (clip.faulty is None and labels.get(name_key(clip.name)) for clip in clips)
+    matched = (clip.faulty is None and labels.get(name_key(clip.name)) for clip in clips)
     return [
         replace(c, faulty=x.faulty, fault=x.fault) if x else c
-        for c, x in zip(clips, found, strict=True)
+        for c, x in zip(clips, matched, strict=True)
     ]

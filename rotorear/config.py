@@ -136,20 +136,28 @@ def load_settings(
     if len({layer["detector"] for layer in (from_file, given) if "detector" in layer}) > 1:
         default_params, params = default_params | params, {}  # they were meant for the file's
     params |= given.pop("params", {})
-    # A copy of config.yaml repeats every default place and the layout. That chooses none of them.
-    repeated = {key for key in (*PLACE_KEYS, "layout") if from_file.get(key) == shipped[key]}
-    chosen = {key: from_file[key] for key in from_file.keys() - repeated} | given
-    values = shipped | chosen
+    # A copy of config.yaml, or the official param.yaml, repeats the defaults: no choice of a place.
+    usual = {key: (shipped[key], _filled(shipped[key], shipped)) for key in (*PLACE_KEYS, "layout")}
+    chosen = {
+        key for key, value in from_file.items() if value not in usual.get(key, ())
+    } | given.keys()
+    values = shipped | from_file | given
     if values["manifest"] and "layout" not in chosen:
         values["layout"] = "manifest"
-    name = short_name(values["detector"])
-    for key, value in values.items():
-        if isinstance(value, Path):
-            text = str(value).replace("{name}", "baseline" if name == "wavenet" else name)
-            text = text.replace("{data_dir}", str(values["data_dir"]))
-            values[key] = Path(os.path.expanduser(text))
+    values = {key: _filled(value, values) for key, value in values.items()}
     return Settings(
         **values, chosen=frozenset(chosen), params=params, default_params=default_params
+    )
+
+
+def _filled(value: object, values: Mapping[str, Any]) -> Any:
+    """A path with its {name}, {data_dir} and ~ written out. Any other value as it is."""
+    if not isinstance(value, Path):
+        return value
+    name = short_name(values["detector"])
+    text = str(value).replace("{data_dir}", str(values["data_dir"]))
+    return Path(
+        os.path.expanduser(text.replace("{name}", "baseline" if name == "wavenet" else name))
     )
 
 

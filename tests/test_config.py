@@ -138,6 +138,8 @@ def test_data_dir_holds_the_three_folders(tmp_path):
         settings = load_settings(file, data_dir="sets/a", eval_dir="mine")
         assert (settings.train_dir, settings.eval_dir) == (Path("sets/a/train"), Path("mine"))
         assert load_settings(file, manifest="clips.csv").layout == "manifest"
+    official = config(tmp_path, "".join(f"{key}: {value}\n" for key, value in OFFICIAL.items()))
+    assert not load_settings(official, layout="dcase").chosen & {"train_dir", "test_dir"}
 
 
 @pytest.mark.parametrize(

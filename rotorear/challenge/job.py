@@ -14,7 +14,7 @@ import torch
 
 from rotorear.challenge import record
 from rotorear.challenge.layouts.base import Truth
-from rotorear.challenge.metric import Scored, drone_aucs
+from rotorear.challenge.metric import drone_aucs
 from rotorear.challenge.printing import print_result
 from rotorear.challenge.results import Result, result_so_far
 from rotorear.challenge.scorefiles import format_scores, score_file
@@ -219,11 +219,8 @@ class Job:
 
     def _mean_auc(self, scores: Scores) -> float:
         truth = self.truth["eval"]
-        clips = [
-            Scored(clip.name, clip.drone, clip.direction, value, bool(clip.faulty))
-            for clip, value in zip(truth.clips, scores.tolist(), strict=True)
-        ]
-        if truth.missing or (aucs := drone_aucs(clips)).mean is None:
+        scored = truth.scored(_by_name(self.clips["eval"], scores))
+        if truth.missing or (aucs := drone_aucs(scored)).mean is None:
             raise RotorearError(f"The eval AUC is undefined: {truth.missing or aucs.undefined[0]}.")
         return aucs.mean
 

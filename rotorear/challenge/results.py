@@ -170,15 +170,14 @@ def layout_as_recorded(settings: Settings, split: str, source: record.Source) ->
 
 
 def add_split(result: Result, name: str, layout: Layout, source: record.Source) -> None:
-    """Join a score file with the truth. One that is not of this data is refused."""
+    """Join a score file with the truth about its clips. One that is not of this data is refused."""
     path, place = score_file(result.folder, name), layout.place(name)
     scores = read_scores(path)
     source = source if record.is_of_file(source, path, scores) else {}
-    at_hand = result.layout != "icsv31" or layout.has(name)
-    audio = {name_key(clip.name): clip for clip in layout.clips(name)} if at_hand else {}
-    if at_hand:
-        left_out = _check_clips(path, scores, [c.name for c in audio.values()], place, source)
-        if source and not record.is_of_clips(source, layout.clips(name), path):
+    listed = layout.clips(name) if result.layout != "icsv31" or layout.has(name) else []
+    if listed:
+        left_out = _check_clips(path, scores, [clip.name for clip in listed], place, source)
+        if source and not record.is_of_clips(source, listed, path):
             raise RotorearError(
                 f"{path} is of other clips than those now in {place}. Run {name}.py again, or "
                 "point to the clips that it was scored on."
@@ -189,38 +188,32 @@ def add_split(result: Result, name: str, layout: Layout, source: record.Source) 
             f"{path} was scored under other groups or conditions than {place} gives now. Run "
             f"{name}.py again."
         )
-    if not at_hand and truth.table:
+    if not listed and truth.table:
         names = [label.name for label in read_labels(truth.table).values()]
         left_out = _check_clips(path, scores, names, truth.table, source)
-    elif not at_hand:
+    elif not listed:
         left_out = source.get("skipped_clips", [])
         result.notes.append(f"{path} was not checked for missing clips: give --{name}-dir.")
-    if not truth.missing and source.get("labels_sha256") not in (
-        None,
-        record.labels_digest(truth),
-    ):
-        if not at_hand:
+    same_labels = source.get("labels_sha256") in (None, record.labels_digest(truth))
+    if not truth.missing and not same_labels:
+        if not listed:
             raise RotorearError(
                 f"{truth.table} has other labels than {path} was scored with. If they are of the "
                 "same clips, show that with --test-dir."
             )
         result.notes.append(f"The {name} labels have changed since the clips were scored.")
-    pairs = [] if truth.missing else zip(truth.clips, scores.items(), strict=True)
-    clips = [
-        Scored(clip, c.drone, c.direction, score, bool(c.faulty), c.fault, c.domain)
-        for c, (clip, score) in pairs
-        if c.faulty is not None
-    ]
-    unlabelled = sorted({f"{c.drone} {c.direction}" for c in truth.clips if c.faulty is None})
-    if unlabelled and result.layout == "dcase":
-        result.notes.append(f"These have no labels, and so no figures:{listing(unlabelled)}")
-    own = layout.challenge_figures(clips) if clips and name == "test" else {}
+    clips = [] if truth.missing else truth.scored(scores)
+    figures = layout.challenge_figures(clips) if clips and name == "test" else {}
+    audio = {name_key(clip.name): clip for clip in listed}
     origin, skipped = layout.origin(name, truth.clips), source.get("skipped", 0)
     result.splits[name] = Split(
-        name, scores, clips, origin, place, truth.missing, audio, own, skipped
+        name, scores, clips, origin, place, truth.missing, audio, figures, skipped
     )
     if source:
         result.sources[name] = source
+    unlabelled = sorted({f"{c.drone} {c.direction}" for c in truth.clips if c.faulty is None})
+    if unlabelled and result.layout == "dcase":
+        result.notes.append(f"These have no labels, and so no figures:{listing(unlabelled)}")
     if skipped:
         result.notes.append(
             f"In the {name} result, {skipped} unusable files are left out.{listing(left_out, 5)}"

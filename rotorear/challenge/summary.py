@@ -24,17 +24,18 @@ def summarise(rows: Sequence[Mapping[str, Any]], varied: Sequence[str]) -> Cells
     """A header, then a row for each combination: the best on eval first, or else as given."""
     runs = pd.DataFrame(rows).astype(dict.fromkeys(_FIGURES.keys() & rows[0].keys(), float))
     figures = [key for key in _FIGURES if key in runs and runs[key].notna().any()]
-    groups = [own for _, own in runs.groupby(list(varied), sort=False)] if varied else [runs]
-    groups.sort(key=lambda own: -own["eval_auc"].fillna(-1).mean())  # a failed seed counts against
+    groups = [seeds for _, seeds in runs.groupby(list(varied), sort=False)] if varied else [runs]
+    # A seed that failed counts against its combination.
+    groups.sort(key=lambda seeds: -seeds["eval_auc"].fillna(-1).mean())
     return [
         [*varied, "seeds", *(_FIGURES[key] for key in figures)],
         *(
             [
-                *(own[key].iloc[0] or "-" for key in varied),
-                str((own["error"] == "").sum()),
-                *(_mean_and_sd(own[key].dropna()) for key in figures),
+                *(seeds[key].iloc[0] or "-" for key in varied),
+                str((seeds["error"] == "").sum()),
+                *(_mean_and_sd(seeds[key].dropna()) for key in figures),
             ]
-            for own in groups
+            for seeds in groups
         ),
     ]
 

@@ -33,8 +33,8 @@ def export(parser: ArgumentParser) -> None:
             from rotorear.detectors.export import export_onnx
 
             export_onnx(detector, out)
-            own = detector.settings
-            print(f"Wrote {out}. It takes {own.window} samples at {own.sr} Hz.")
+            config = detector.settings
+            print(f"Wrote {out}. It takes {config.window} samples at {config.sr} Hz.")
         else:
             from rotorear.detectors.official import export_official
 

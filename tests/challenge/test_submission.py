@@ -43,7 +43,9 @@ def test_a_submission_carries_the_users_edits_and_is_proved(cli, data, checkout,
     (RESULTS / "eval_score.csv").write_bytes(
         b"\xef\xbb\xbf" + clean.replace(b",", b";").replace(b"\n", b"\r\n")
     )
+    edit(checkout / "train.py", "optim.Adam(", "optim.AdamW(")
     printed = rotorear_from(checkout, "submit")
+    assert "has changed since the training" in printed
     assert "regenerates both files" in printed
     assert "It used no network, and no file but its own" in printed
 
@@ -106,7 +108,7 @@ def test_a_detector_in_a_file_of_ones_own_runs_only_when_named_and_can_be_submit
     )
     assert "no file" in cli.refuses("run", "--detector", "nowhere.py:Loud")
     assert "not a subclass" in cli.refuses("run", "--detector", "idea/mine.py:Config")
-    cli.ok("submit", *named)
+    assert "has changed" not in cli.ok("submit", *named).out
     with zipfile.ZipFile("submission/Loud/code.zip") as archive:
         assert {"detector/mine.py", "detector/pooling.py"} <= set(archive.namelist())
         assert b'"gain": -2.5' in archive.read("config.yaml")

@@ -31,6 +31,14 @@ class Truth(NamedTuple):
     missing: str = ""  # why they have no labels
     table: Path | None = None  # that the labels are from, if not from the clips' own listing
 
+    def scored(self, scores: Mapping[str, float]) -> list[Scored]:
+        """The labelled clips, with the scores that are given for all the clips in their order."""
+        return [
+            Scored(name, clip.drone, clip.direction, score, clip.faulty, clip.fault, clip.domain)
+            for clip, (name, score) in zip(self.clips, scores.items(), strict=True)
+            if clip.faulty is not None
+        ]
+
 
 class Layout(ABC):
     def __init__(self, settings: Settings) -> None:

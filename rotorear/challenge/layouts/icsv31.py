@@ -46,9 +46,9 @@ class Icsv31(Layout):
             if chosen:
                 raise RotorearError(f"{problem}:{listing(unknown)}")
             return Truth(clips, f"{problem}, such as {unknown[0]}" if unlabelled else "")
-        found = (labels[name_key(name)] for name in names)
+        matched = (labels[name_key(name)] for name in names)
         clips = [
-            replace(c, faulty=x.faulty, fault=x.fault) for c, x in zip(clips, found, strict=True)
+            replace(c, faulty=x.faulty, fault=x.fault) for c, x in zip(clips, matched, strict=True)
         ]
         return Truth(clips, "", table)
 

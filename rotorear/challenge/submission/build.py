@@ -14,6 +14,7 @@ from rotorear.challenge.report import figures
 from rotorear.challenge.report.runs import layout_of, make_runs
 from rotorear.challenge.results import Result, read_result
 from rotorear.challenge.scorefiles import score_file, write_scores
+from rotorear.challenge.sources import code_digest
 from rotorear.challenge.submission.archive import write_archive
 from rotorear.challenge.submission.proof import FUSE_ADVICE, prove
 from rotorear.clips.names import list_split, parse_name
@@ -78,6 +79,11 @@ def submit(settings: Settings, out: Path) -> list[str]:
         prepare_folder(out)
         for entry in staging.iterdir():
             entry.rename(out / entry.name)
+    trained_with = detector.provenance.get("code_sha256")
+    if trained_with not in (None, code_digest(type(detector))) and not isinstance(
+        detector, FusedDetector
+    ):
+        result.notes.append("The zip has the present code, which has changed since the training.")
     counts = " and ".join(f"{len(listed)} {name}" for name, listed in clips.items())
     return [
         f"The {counts} clips each have a finite score.",
