@@ -1,9 +1,10 @@
 """The page of a scan: its recordings, worst first, to see and hear, and the log's trend."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from rotorear.audio import Source
 from rotorear.config import WINDOW_SECONDS
 from rotorear.monitor import output
 from rotorear.monitor.finding import Event, Finding
-from rotorear.monitor.logbook import Logbook, model_id, time_of
+from rotorear.monitor.logbook import Logbook, history, model_id, time_of
 from rotorear.monitor.monitor import Monitor
 from rotorear.monitor.onsets import Onsets
 from rotorear.monitor.scanning import WindowBatch
@@ -38,6 +39,7 @@ class Item:
 
     finding: Finding
     recorded: datetime
+    dated_by: str
     name: str = ""
     picture: Chart | None = None
     sound: str = ""
@@ -64,15 +66,16 @@ class ScanPage:
             levels.add(spectrogram(audio, rate, self.hertz, hop).reshape(-1, _BANDS))
             onsets.add(batch)
 
-        finding = self.monitor.scan(source, observe, on_event)
-        self.items.append(item := Item(finding, time_of(source, finding)))
+        with onsets.file:
+            finding, clip = self.monitor.scan(source, observe, on_event), None
+            for start, stop in np.divide(finding.intervals[:1], WINDOW_SECONDS):
+                clip = onsets.clip(int(start), math.ceil(stop))
+        self.items.append(item := Item(finding, *time_of(source, finding)))
         if len(levels.means()):
             item.picture = self._picture(finding, levels)
-        if finding.intervals and (
-            near := onsets.near(int(finding.intervals[0][0] / WINDOW_SECONDS))
-        ):
-            item.sound_at = WINDOW_SECONDS * near[0]
-            item.sound = data_uri(as_mp3(near[1], rate), "audio/mpeg")
+        if clip:
+            item.sound_at = WINDOW_SECONDS * clip[0]
+            item.sound = data_uri(as_mp3(clip[1], rate), "audio/mpeg")
         return finding
 
     def html(self, log: Logbook | None = None) -> str:
@@ -80,11 +83,9 @@ class ScanPage:
         for item, name in zip(items, _short_names([i.finding.file for i in items]), strict=True):
             item.name = output.printable(name)
         shown, threshold = items[:MOST_CHARTS], monitor.calibration.threshold
-        scores = _shared_axis([i.finding.timeline for i in shown], "score", threshold, 0)
+        scores = _shared_axis([i.finding.timeline for i in shown], threshold, 0)
         rpm = monitor.rpm or 0
-        speeds = _shared_axis(
-            [i.finding.rpm_timeline for i in shown], "RPM", 0.95 * rpm, 1.05 * rpm
-        )
+        speeds = _shared_axis([i.finding.rpm_timeline for i in shown], 0.95 * rpm, 1.05 * rpm)
         entries, others = log.entries() if log else ([], 0)
         return render(
             "rotorear.monitor",
@@ -100,12 +101,15 @@ class ScanPage:
             model_id=model_id(monitor.calibration),
             today=datetime.now(),
             trend=trend_charts(entries, monitor),
+            history=history(entries),
+            guessed=any(entry.guessed for entry in entries),
             logged=(len(entries), others),
             output=output,
         )
 
     def _picture(self, finding: Finding, levels: TimeBins) -> Chart:
-        picture = Chart("Spectrogram", _time_axis(finding), Axis.of_bands(self.hertz), height=7)
+        time = replace(_time_axis(finding), label="minutes:seconds")
+        picture = Chart("Spectrogram", time, Axis.of_bands(self.hertz), "Spectrogram", 7)
         picture.spectrogram(levels.means())
         for band in finding.bands:
             low, high = np.interp([band.low_hz, band.high_hz], self.hertz, np.arange(_BANDS))
@@ -114,16 +118,17 @@ class ScanPage:
         return picture
 
     def _charts(self, item: Item, scores: Axis, speeds: Axis) -> list[Chart]:
-        finding, charts = item.finding, []
-        time = Axis(0, _time_axis(finding).high)
+        finding, time, charts = item.finding, _time_axis(item.finding), []
         if np.isfinite(finding.timeline).any():
-            charts.append(chart := Chart("The score through time", time, scores, height=4.5))
+            title = f"Score (dashed: the limit, {finding.threshold:.2f})"
+            charts.append(chart := Chart("The score through time", time, scores, title, 4.5))
             for interval in finding.intervals[:_STEPS]:
                 chart.box(interval, (scores.low, scores.high), "faulty")
             chart.line([0, time.high], [finding.threshold] * 2, "faulty", dashed=True)
             chart.steps(*_thinned(finding.timeline, finding.seconds), "ink")
         if np.isfinite(finding.rpm_timeline).any():
-            charts.append(chart := Chart("The RPM through time", time, speeds, height=3))
+            title = f"RPM (dashed: as enrolled, {self.monitor.rpm or 0:,.0f})"
+            charts.append(chart := Chart("The RPM through time", time, speeds, title, 3))
             chart.line([0, time.high], [self.monitor.rpm or 0] * 2, "muted", dashed=True)
             chart.steps(*_thinned(finding.rpm_timeline, finding.seconds), "run0")
         return charts + ([item.picture] if item.picture else [])
@@ -133,11 +138,9 @@ def _time_axis(finding: Finding) -> Axis:
     return Axis.over(0, max(finding.seconds, 1), text=output.clock, integer=True)
 
 
-def _shared_axis(series: list[Scores], label: str, *included: float) -> Axis:
+def _shared_axis(series: list[Scores], *included: float) -> Axis:
     values = np.concatenate([*series, included])
-    low, high = np.nanmin(values), np.nanmax(values)
-    margin = 0.06 * (high - low)
-    return Axis.over(low - margin * bool(low), high + margin, label, _compact, count=3)
+    return Axis.over(np.nanmin(values), np.nanmax(values), "", _compact, count=3, margin=0.06)
 
 
 def _compact(tick: float) -> str:
@@ -154,9 +157,9 @@ def _thinned(values: Scores, seconds: float) -> tuple[Scores, Scores]:
 
 def _short_names(files: list[str]) -> list[str]:
     """Each file's name, with as much of its path as tells it from the others."""
-    parts = [Path(file).parts or (file,) for file in files]
+    paths = [Path(file).parts or (file,) for file in files]
     names: dict[tuple[str, ...], str] = {}
-    for depth in range(max(map(len, parts)), 0, -1):
-        counts = Counter(own[-depth:] for own in set(parts))
-        names |= {own: os.path.join(*own[-depth:]) for own in parts if counts[own[-depth:]] == 1}
-    return [names[own] for own in parts]
+    for depth in range(max(map(len, paths)), 0, -1):
+        counts = Counter(path[-depth:] for path in set(paths))
+        names |= {p: os.path.join(*p[-depth:]) for p in paths if counts[p[-depth:]] == 1}
+    return [names[path] for path in paths]

@@ -14,11 +14,10 @@ class TimeBins:
         self._rows, self._per_slot = 0, 1
 
     def add(self, rows: NDArray[np.float32]) -> None:
-        while self._rows + len(rows) > _SLOTS * self._per_slot:
-            merged = self._sums[0::2] + self._sums[1::2]
-            self._sums = np.vstack([merged, np.zeros_like(merged)])
-            self._per_slot *= 2
         for row in rows:
+            if self._rows == _SLOTS * self._per_slot:
+                merged, self._per_slot = self._sums[0::2] + self._sums[1::2], 2 * self._per_slot
+                self._sums = np.vstack([merged, np.zeros_like(merged)])
             self._sums[self._rows // self._per_slot] += row
             self._rows += 1
 

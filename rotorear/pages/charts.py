@@ -5,7 +5,6 @@ their size on a phone and on paper, and every colour follows the theme.
 """
 
 import io
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -38,10 +37,12 @@ class Axis:
         *,
         integer: bool = False,
         count: int = 4,
+        margin: float = 0,
     ) -> "Axis":
-        """With as many round ticks as a phone has room for."""
+        """With as many round ticks as a phone has room for, and a share of the span to spare."""
         locator = MaxNLocator(count, steps=[1, 2, 5, 10], integer=integer)
         low, high = (low, high) if low < high else (low - 1, low + 1)
+        low, high = low - margin * (high - low), high + margin * (high - low)
         ticks = [float(tick) + 0.0 for tick in locator.tick_values(low, high)]
         return cls(low, high, label, {tick: text(tick) for tick in ticks if low <= tick <= high})
 
@@ -65,7 +66,16 @@ class Axis:
 class Mark(NamedTuple):
     path: str
     colour: str
-    kind: str  # "line", "dashed", "dots", "outline", "area" or "wash"
+    kind: str  # "line", "dashed", "outline", "area" or "wash"
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    colour: str
+    tip: str  # shown on hovering or a tap
+    label: str = ""  # always shown
+    hollow: bool = False
 
 
 @dataclass
@@ -79,15 +89,12 @@ class Chart:
     title: str = ""
     height: float = 9  # in lines of its text
     marks: list[Mark] = field(default_factory=list)
+    points: list[Point] = field(default_factory=list)
     image: str = ""
 
     def line(self, x: ArrayLike, y: ArrayLike, colour: str, *, dashed: bool = False) -> None:
         """A NaN breaks the line."""
         self.marks.append(Mark(self._path(x, y), colour, "dashed" if dashed else "line"))
-
-    def dots(self, x: ArrayLike, y: ArrayLike, colour: str) -> None:
-        path = re.sub("[ML]([^ML]+)", r"M\1h0", self._path(x, y))
-        self.marks.append(Mark(path, colour, "dots"))
 
     def steps(self, edges: ArrayLike, y: ArrayLike, colour: str, *, filled: bool = False) -> None:
         """A level between each edge and the next."""

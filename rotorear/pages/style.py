@@ -38,6 +38,7 @@ def styled() -> Iterator[None]:
 
 
 def encode(figure: Figure, kind: str) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=130)
+    """Signed, so that a plot of the user's is never taken for an earlier output."""
+    signature = {"Software" if kind == "png" else "Creator": "rotorear with Matplotlib"}
+    figure.savefig(buffer := io.BytesIO(), format=kind, dpi=130, metadata=signature)
     return buffer.getvalue()

@@ -1,12 +1,14 @@
 """Writing files so that an interruption never leaves half of one, and nothing else is lost."""
 
 import contextlib
+import glob
 import hashlib
 import itertools
 import json
 import logging
 import os
-import tempfile
+import shutil
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,17 +22,18 @@ def prepare_folder(folder: Path) -> None:
     """Create an output folder and prove that it takes files, before any long work."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        # Not with tempfile, which on Windows retries a PermissionError for ever (cpython#66305).
+        (probe := folder / f".{uuid.uuid4().hex}.part").touch()
+        probe.unlink()
     except OSError as error:
         raise RotorearError(f"Cannot write in {folder}: {error.strerror}.") from error
 
 
 def prepare_file(path: Path) -> None:
     """Prove that a file can be written at this path, before any long work."""
-    if path.exists() and not path.is_file():
-        raise RotorearError(
-            f"Cannot write {path}: it is a {'folder' if path.is_dir() else 'device'}."
-        )
+    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
+        kind = "read-only" if path.is_file() else "a folder" if path.is_dir() else "a device"
+        raise RotorearError(f"Cannot write {path}: it is {kind}.")
     prepare_folder(path.parent)
 
 
@@ -54,11 +57,13 @@ def locked(path: Path) -> Iterator[None]:
         lock.release()
 
 
-def write_file(path: Path, content: bytes | str) -> None:
-    """Replace a file whole, or not at all."""
+def write_file(path: Path, content: bytes | str, *, mode_of: Path | None = None) -> None:
+    """Replace a file whole, or not at all. It keeps its permissions, or takes another's."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         with partial.open("wb") as file:
+            with contextlib.suppress(OSError):  # there is no such file, or its disk has no modes
+                shutil.copymode(mode_of or path, partial)
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
@@ -74,7 +79,7 @@ def write_json(path: Path, value: object) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """One of rotorear's own records; empty if it was never written."""
+    """A record that rotorear wrote; empty if it was never written."""
     if not path.is_file():
         return {}
     try:
@@ -93,8 +98,17 @@ def keep_earlier(path: Path) -> Path | None:
     """Copy an existing file to its `next_free` name."""
     if not path.exists():
         return None
-    write_file(kept := next_free(path), path.read_bytes())
+    write_file(kept := next_free(path), path.read_bytes(), mode_of=path)
     return kept
+
+
+def replace_keeping_earlier(path: Path, content: bytes) -> None:
+    """Write a file. If it held something else, of which there is no copy yet, that is kept."""
+    if path.exists() and (earlier := path.read_bytes()) not in (b"", content):
+        copies = path.parent.glob(f"{glob.escape(path.stem)}.[0-9]*{glob.escape(path.suffix)}")
+        if not any(copy.is_file() and copy.read_bytes() == earlier for copy in copies):
+            log.warning("The earlier %s is kept as %s.", path.name, keep_earlier(path))
+    write_file(path, content)
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:

@@ -1,11 +1,13 @@
 """A module as one self-contained ONNX file, with a description of itself."""
 
 import contextlib
+import hashlib
 import io
 import json
 import logging
+import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rotorear.errors import RotorearError, import_extra
@@ -14,6 +16,11 @@ if TYPE_CHECKING:  # reading one must not need torch
     from torch import Tensor, nn
 
 _KEY = "rotorear"
+# A file ends in one more entry of metadata, as protobuf has it: the SHA-256 of all before it.
+_CHECKSUM = b"\x72\x4a\x0a\x06sha256\x12\x40"
+_BLOCK = 4096  # bytes that a disk or a download loses at once
+_TENSOR_START = re.compile(rb"J[\x80-\xff]{1,4}[\x01-\x7f]\Z")  # its data's tag and length
+_TENSOR_END = re.compile(rb"[*Z][\x80-\xff]{0,4}[\x01-\x7f][\x08\x0a\x10]|\xa0\x01\x04")  # next tag
 
 
 def to_onnx(
@@ -27,8 +34,11 @@ def to_onnx(
 
     import_extra("onnxscript", "export")
     rows = torch.export.Dim.DYNAMIC
+    # The exporter reports on every library that it does not need, and prints what fails.
+    logging_before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
     try:
-        with _quiet():
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
             program = torch.onnx.export(
                 module.eval(),
                 tuple(examples.values()),
@@ -43,16 +53,21 @@ def to_onnx(
             f"This model cannot be exported ({cause}). From audio to score it must use tensors "
             "only, and no `if` on their values."
         ) from error
+    finally:
+        logging.disable(logging_before)
     assert program is not None
     model = program.model_proto
     for node in (*model.graph.node, *(n for function in model.functions for n in function.node)):
         del node.metadata_props[:]  # stack traces, with this computer's paths
     model.metadata_props.add(key=_KEY, value=json.dumps(description))
-    return bytes(model.SerializeToString())
+    content = bytes(model.SerializeToString())
+    return content + _CHECKSUM + hashlib.sha256(content).hexdigest().encode()
 
 
 def open_onnx(content: bytes, name: object, threads: int = 0) -> tuple[Any, dict[str, Any]]:
     """An ONNX Runtime session, and the description that it was exported with."""
+    if not _is_intact(content):
+        raise RotorearError(f"{name} is damaged. Copy or export it again.")
     runtime = import_extra("onnxruntime", "export")
     options = runtime.SessionOptions()
     options.log_severity_level = 4
@@ -64,13 +79,14 @@ def open_onnx(content: bytes, name: object, threads: int = 0) -> tuple[Any, dict
         raise RotorearError(f"{name} is damaged, or was not exported by rotorear.") from error
 
 
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter reports on every library that it does not need, and prints what fails."""
-    before = logging.root.manager.disable
-    logging.disable(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
-            yield
-    finally:
-        logging.disable(before)
+def _is_intact(content: bytes) -> bool:
+    body, found, digest = content.rpartition(_CHECKSUM)
+    if found:
+        return hashlib.sha256(body).hexdigest().encode() == digest
+    # Earlier exports have no checksum. But those of these detectors have a block of zeros only at
+    # a tensor's start or end, so that one in the middle is damage.
+    return not re.search(rb'"detector": "(orders|wavenet)"', content) or all(
+        _TENSOR_START.search(content, max(0, zeros.start() - 6), zeros.start())
+        or _TENSOR_END.match(content, zeros.end())
+        for zeros in re.finditer(bytes(_BLOCK) + b"+", content)
+    )

@@ -19,14 +19,15 @@ class Kind(NamedTuple):
 
 
 PAGE = Kind("page", rb"\A<!doctype html>.*rotorear</title>")
-PLOT = Kind("plot", rb"[Mm]atplotlib")
+PLOT = Kind("plot", rb"rotorear with Matplotlib")
 MODEL = Kind("model", rb"\APK\x03\x04.{0,400}data\.pkl")
 ONNX = Kind("exported model", rb"\A\x08.\x12.(pytorch|rotorear)")
 
 
-def table_with(*columns: str) -> Kind:
+def table_with(*columns: str, only: bool = False) -> Kind:
     """A CSV that starts with these columns, even if a spreadsheet has saved it since."""
-    return Kind("table", rb"(?i)\A\W*" + rb"\W+".join(name.encode() for name in columns))
+    header = rb"(?i)\A\W*" + rb"\W+".join(name.encode() for name in columns)
+    return Kind("table", header + rb'[",;\t ]*[\r\n]' if only else header)
 
 
 def prepare_outputs(*outputs: tuple[Path | None, Kind]) -> None:
@@ -46,7 +47,7 @@ def prepare_outputs(*outputs: tuple[Path | None, Kind]) -> None:
                 ends += file.read()
             if ends and not re.search(kind.mark, ends, re.DOTALL):
                 raise RotorearError(
-                    f"{path} exists, and is not an earlier {kind.name} of this command's. It is "
-                    "left as it is: choose another name for the output."
+                    f"{path} exists, and is not an earlier {kind.name} of this command's, or has "
+                    "been edited. It is left as it is: choose another name for the output."
                 )
         prepare_file(path)

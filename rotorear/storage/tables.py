@@ -7,21 +7,20 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from rotorear.errors import RotorearError
-from rotorear.storage.files import write_file
+from rotorear.storage.files import replace_keeping_earlier, write_file
 
 MAX_BYTES = 2**26
 MAX_ROWS = 500_000
 _MAX_LINE = 2**18
 _TITLE_LINES = 20  # may stand above the header
+_CLOSED_QUOTES = re.compile(r'(?:[^"]++|"[^"]*+"(?= *[",;\t\r\n]))*+')
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     rows: Iterator[tuple[int, dict[str, str]]]  # line numbers, and cells by `column_key`
     columns: list[str]
     delimiter: str
@@ -61,16 +60,22 @@ def read_table(file: IO[bytes], name: object, required: Sequence[str]) -> Table:
 
 def _lines(content: bytes, delimiter: str, name: object) -> Iterator[tuple[int, list[str]]]:
     """One at a time: as Python objects, all cells together take thirty times the file's size."""
+    row: list[str] = []  # the lines of the present row
 
-    def short(line: str) -> str:
+    def checked(line: str) -> str:
         if len(line) > _MAX_LINE:
             raise csv.Error(f"longer than the limit of {_MAX_LINE:,} characters")
+        row.append(line)
         return line
 
-    text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", newline="")
-    reader = csv.reader(map(short, text), delimiter=delimiter, skipinitialspace=True)
+    text = io.TextIOWrapper(io.BytesIO(content + b"\n\n"), "utf-8-sig", newline="")
+    reader = csv.reader(map(checked, text), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
+            if len(row) > 1 and not _CLOSED_QUOTES.fullmatch("".join(row)):  # it swallowed rows
+                first = reader.line_num - len(row) + 1
+                raise RotorearError(f'{name}, line {first}: a quote (") is not closed.')
+            row.clear()
             yield reader.line_num, [cell.strip() for cell in cells]
     except UnicodeDecodeError as error:
         raise RotorearError(f"{name} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
@@ -109,6 +114,13 @@ def format_table(rows: Iterable[Sequence[object]], delimiter: str = ",", decimal
 
 
 def write_sheet(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    """Write a table for people. Spreadsheets need a byte-order mark to read names beyond ASCII."""
+    """Write a table for people. An earlier one that they may have added to is kept beside it."""
     text = format_table(rows)
-    write_file(path, text.encode("ascii" if text.isascii() else "utf-8-sig", "replace"))
+    # Spreadsheets need a byte-order mark to read names beyond ASCII.
+    content = text.encode("ascii" if text.isascii() else "utf-8-sig", "replace")
+    earlier = path.read_bytes().decode("utf-8-sig", "replace") if path.exists() else ""
+    same_header = earlier.partition("\n")[0] == text.partition("\n")[0]  # Excel's ends in CRLF
+    if same_header and len(set(map(len, csv.reader(earlier.splitlines())))) == 1:
+        write_file(path, content)
+    else:
+        replace_keeping_earlier(path, content)

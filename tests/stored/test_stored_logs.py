@@ -22,4 +22,5 @@ def test_a_log_knows_its_recordings_and_its_model(cli, tmp_path):
     assert cli("scan", "card", "--model", model, "--log", "log.csv").code == 1
     *kept, added = logged()
     assert [{key: row[key] for key in before[0]} for row in kept] == before
+    assert [row["dated_by"] for row in logged()] == ["", "", "name"]
     assert (added["verdict"], added["model_id"]) == ("healthy", before[0]["model_id"])

@@ -28,6 +28,10 @@
     }
   }
   if (document.documentElement.scrollWidth > width) faults.push("the page scrolls sideways");
+  for (const table of document.querySelectorAll("section table")) {
+    const card = table.closest("section").getBoundingClientRect();
+    if (table.getBoundingClientRect().right > card.right + 1) faults.push("a table runs out of its card");
+  }
   for (const image of document.images) if (!image.naturalWidth) faults.push("a broken image");
   for (const e of document.querySelectorAll("audio, [role=img]")) if (!e.ariaLabel) faults.push(`a nameless ${e.tagName}`);
   for (const link of document.links) if (!document.getElementById(link.hash.slice(1))) faults.push(`a dead link: ${link.hash}`);
