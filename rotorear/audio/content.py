@@ -60,8 +60,8 @@ class View:
     content: Content
     start: int
     end: int = UNKNOWN
-    stop_at: re.Pattern[bytes] | None = None  # it ends at the first match from `search_from` on
-    search_from: int = 0
+    stop_at: re.Pattern[bytes] | None = None  # it ends at the first match, or that match's group
+    search_from: int = 0  # an earlier match does not count
     patches: dict[int, bytes] = field(default_factory=dict)  # replace the bytes at their offsets
     position: int = 0  # counted from `start`
 
@@ -70,7 +70,7 @@ class View:
         here, back = self.start + self.position, min(_OVERLAP, self.position)
         data = self.content.read(here - back, back + size + _OVERLAP, back + 1)
         if self.stop_at and (match := self.stop_at.search(data, self.search_from - here + back)):
-            self.end = min(self.end, here - back + match.start())
+            self.end = min(self.end, here - back + match.start(match.lastindex or 0))
         data = data[back : back + max(0, min(size, self.end - here))]
         for offset, patch in self.patches.items():
             if -len(patch) < (at := offset - here) < len(data):

@@ -35,11 +35,13 @@ _SYNC_WORDS = {"mp3": rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb]", "aac": rb"\xff[\xf0\xf
 _STARTS = {name: re.compile(start, re.S) for name, start in (_SIGNATURES | _SYNC_WORDS).items()}
 _ANY_FILE = re.compile(b"|".join([*_SIGNATURES.values(), rb"wvpk...\0"]), re.S)
 _ID3 = re.compile(rb"ID3[\x02-\x04]\0[\0\x10\x40\x80\xc0][\0-\x7f]{4}")
-FILE_OR_TAG = re.compile(b"|".join([_ANY_FILE.pattern, _ID3.pattern, b"APETAGEX"]), re.S)
+# A search is ten times as fast if each alternative begins with a byte that is rare in sound.
+_SOUGHT = _ANY_FILE.pattern.replace(_SIGNATURES["mov"], rb"ftyp(?<=(\0\0\0.)ftyp)")
+FILE_OR_TAG = re.compile(b"|".join([_SOUGHT, _ID3.pattern, b"APETAGEX"]), re.S)
 _PAST_THE_SAMPLES = re.compile(
-    rb"LIST....(?:INFO|adtl)|(?:id3|ID3) ....ID3|(?:iXML|axml|_PMX)...\0<|(?:list|levl)\x2f\x91"
-    rb"|(?:bext|cue |smpl|PEAK|JUNK)..\0\0|(?:NAME|AUTH|ANNO|COMT|MARK|APPL|info)\0\0\0"
-    rb"|%b" % FILE_OR_TAG.pattern,
+    rb"LIST....(?:INFO|adtl)|id3 ....ID3|ID3 ....ID3|iXML...\0<|axml...\0<|_PMX...\0<|list\x2f\x91|"
+    rb"levl\x2f\x91|bext..\0\0|cue ..\0\0|smpl..\0\0|PEAK..\0\0|JUNK..\0\0|NAME\0\0\0|AUTH\0\0\0|"
+    rb"ANNO\0\0\0|COMT\0\0\0|MARK\0\0\0|APPL\0\0\0|info\0\0\0|%b" % FILE_OR_TAG.pattern,
     re.S,
 )
 # Formats that are made of chunks: the offset of the first, the struct of a chunk's name and size,

@@ -7,6 +7,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import uuid
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -95,7 +96,9 @@ class Logbook:
         for row in (row for row in self._rows.values() if row["model_id"] == self._model_id):
             with contextlib.suppress(ValueError):
                 texts = (row.get(key, "").replace(",", ".") for key in ("score", "imbalance"))
-                score, imbalance = (float(text) if text else None for text in texts)
+                score, imbalance = (
+                    float(text) if re.search(r"\d", text) else None for text in texts
+                )
                 when = datetime.fromisoformat(row["recorded"])
                 when, guessed = when.astimezone(when.tzinfo), row.get("dated_by") == FILE_TIME
                 file, verdict = row.get("file", ""), row["verdict"].lower()

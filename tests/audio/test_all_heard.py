@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from support.containers import ALL, SECONDS, SOUND, Pipe, assert_whole, encode, hear, video
+from support.containers import ALL, SECONDS, SOUND, Pipe, assert_whole, encode, hear, mux, video
 from support.sounds import RATE
 
 from rotorear.audio import Encoded, Stream, read_blocks, read_windows
@@ -27,6 +27,11 @@ def test_a_file_that_is_joined_to_another_format_is_heard_or_counted(first, seco
 @pytest.mark.parametrize("first", ["wav", "flac", "opus", "aac", "webm"])
 def test_joined_formats_are_heard_through_a_pipe(first):
     assert_whole(Stream(Pipe(encode(first) + encode("vorbis"))), 2 * SECONDS)
+
+
+@pytest.mark.parametrize("second", ["flac", "mp3", "m4a"])
+def test_a_file_that_follows_a_wav_of_no_stated_length_is_not_taken_for_samples(second):
+    assert_whole(bytes(mux(Pipe(), "wav").content) + encode(second), 2 * SECONDS)
 
 
 def test_a_joined_file_that_cannot_be_decoded_is_a_loss_of_unknown_length():
