@@ -11,7 +11,7 @@ from av.stream import Discard, Disposition
 
 from rotorear.audio.damage import Damage
 from rotorear.audio.parts import Part
-from rotorear.audio.sources import Block, to_float
+from rotorear.audio.sources import MAX_HOURS, Block, to_float
 from rotorear.errors import UnusableAudioError
 
 CHECK_CRC = {"err_detect": "crccheck+explode"}
@@ -35,8 +35,9 @@ class Track:
         self._stream, self._codec = found[0], found[0].codec_context
         self._codec.options = dict(CHECK_CRC) if self._codec.codec.lossless else {}
         self._format, self._alone = container.format.name, len(container.streams) == 1
-        stated = container.duration_estimation_method == "stream" and container.duration
-        self._stated = max(0, stated or 0) / av.time_base
+        stated = (container.duration or 0) / av.time_base  # FFmpeg may guess it, or a pipe fake it
+        exact = container.duration_estimation_method == "stream" and 0 < stated < MAX_HOURS * 3600
+        self._stated = stated if exact else 0
         self._first_time: float | None = None  # the time stamp of its first packet
         self._others_time = 0.0  # the latest one of the other streams, such as the picture
 
@@ -50,7 +51,8 @@ class Track:
             due = self._first_time if due is None and part.failing else due
             # A gap shows as a jump in the time stamps or, where they cannot show it, in the bytes.
             gap = 0 if time is None or due is None else time - due
-            if untimed or (due is None and self._alone and not self._stated):
+            bad_start = not part.sound_end and (part.failing or time is None or time > _JITTER)
+            if untimed or (bad_start and self._alone and not self._stated):
                 expected = part.sound_end or part.view.start + _HEADER_BYTES
                 gap = (part.packets_end - size - expected) * sound_seconds / max(sound_bytes, 1)
             elif self._format in ("mpegts", "mpeg") and not -1 < gap < 3600:

@@ -120,7 +120,7 @@ class ScanPage:
     def _charts(self, item: Item, scores: Axis, speeds: Axis) -> list[Chart]:
         finding, time, charts = item.finding, _time_axis(item.finding), []
         if np.isfinite(finding.timeline).any():
-            title = f"Score (dashed: the limit, {finding.threshold:.2f})"
+            title = f"Score (dashed: limit {finding.threshold:.2f})"
             charts.append(chart := Chart("The score through time", time, scores, title, 4.5))
             for interval in finding.intervals[:_STEPS]:
                 chart.box(interval, (scores.low, scores.high), "faulty")

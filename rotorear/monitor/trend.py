@@ -29,7 +29,7 @@ def trend_charts(entries: Sequence[Entry], monitor: Monitor) -> list[Chart]:
         values = np.array([getattr(entry, name) for entry in flights], float)
         low, high = min(0, values.min()), max(limit, values.max())
         x, y = _dates(days.min(), days.max()), Axis.over(low, high, margin=0.25)
-        title += f" (dashed: the limit, {limit:.2f})"
+        title += f" (dashed: limit {limit:.2f})"
         charts.append(chart := Chart(f"Each logged flight's {name}", x, y, title, 8))
         chart.line([x.low, x.high], [limit, limit], "faulty", dashed=True)
         # A line over a pause, or into a fault, would suggest a day on which nothing was flown.

@@ -4,7 +4,18 @@ import math
 
 import numpy as np
 import pytest
-from support.containers import ALL, SECONDS, SOUND, Pipe, assert_whole, encode, hear, mux, video
+from support.containers import (
+    ALL,
+    FORMATS,
+    SECONDS,
+    SOUND,
+    Pipe,
+    assert_whole,
+    encode,
+    hear,
+    mux,
+    video,
+)
 from support.sounds import RATE
 
 from rotorear.audio import Encoded, Stream, read_blocks, read_windows
@@ -82,6 +93,20 @@ def test_sound_that_starts_late_has_the_times_that_a_player_shows(container):
 def test_a_picture_that_outlasts_the_sound_is_no_loss(container, codec):
     assert_whole(content := video(container, [(0, SOUND)], 20, codec))
     assert hear(content[: len(content) // 2])[1].lost > 10
+
+
+def test_a_large_header_is_no_loss_but_a_lost_beginning_is():
+    assert_whole(bytes(mux(Pipe(), "flac", metadata_header_padding="500000").content))
+    content = bytes(mux(Pipe(), "flac").content)
+    sound, damage = hear(content[:8400] + bytes(70_000) + content[78_400:])
+    assert len(sound) / RATE < 3.5
+    assert damage.gaps[0][0] == 0
+    assert damage.lost > 1
+
+
+def test_the_length_that_a_piped_avi_makes_up_is_not_believed(monkeypatch):
+    monkeypatch.setitem(FORMATS, "avi", ("avi", "libmp3lame", {}))
+    assert_whole(bytes(mux(Pipe(), "avi").content))
 
 
 def test_a_caller_that_does_not_ask_about_damage_is_not_given_half_a_file():

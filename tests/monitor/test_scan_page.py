@@ -108,7 +108,7 @@ def test_the_scan_page_in_a_browser(cli, browse):
     trend = shown.locator("#trend .chart").first
     assert trend.locator(".point span").all_inner_texts() == ["1 Mar", "9 Mar"]
     assert trend.locator(".point.hollow").get_attribute("data-tip").startswith("20 Feb: 0.")
-    assert "the limit, 1.00" in trend.inner_text()
+    assert "limit 1.00" in trend.inner_text()
     assert "Next step: copy it from the recorder again" in shown.inner_text("#r2")
     assert all("0:10" in axis for axis in shown.locator("#r1 .x").all_inner_texts())
     for width in (620, 667, 790):
