@@ -8,8 +8,7 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rotorear.training import Checkpoints, TrainingConfig, train
-from rotorear.training.step import Loss
+from rotorear.training import Checkpoints, Loss, TrainingConfig, train
 
 # Rows times weights. A smaller step is many short operations: a second thread gains it a quarter,
 # and makes it three times slower if another program wants that thread's core.
