@@ -10,7 +10,7 @@ from rotorear.clips import Condition
 from rotorear.detectors.base import Detector
 from rotorear.errors import RotorearError
 from rotorear.runtime.torchstate import plain_torch
-from rotorear.storage.files import write_file
+from rotorear.storage.files import replace_keeping_earlier
 from rotorear.storage.onnxfile import open_onnx, to_onnx
 from rotorear.storage.outputs import ONNX, prepare_outputs
 
@@ -43,4 +43,4 @@ def export_onnx(detector: Detector, path: Path) -> None:
                     "The exported model gives other scores, so it is not written. Only a "
                     "CalibratedDetector's scores can depend on the drone and direction there."
                 )
-    write_file(path, content)
+    replace_keeping_earlier(path, content)

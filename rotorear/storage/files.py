@@ -8,7 +8,6 @@ import json
 import logging
 import os
 import shutil
-import tempfile
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,10 +22,9 @@ def prepare_folder(folder: Path) -> None:
     """Create an output folder and prove that it takes files, before any long work."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        # A plain file first: on Windows, tempfile retries a refusal for ever (cpython#66305).
+        # Not with tempfile, which on Windows retries a refusal for ever (cpython#66305).
         (probe := folder / f".{uuid.uuid4().hex}.part").touch()
         probe.unlink()
-        tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise RotorearError(f"Cannot write in {folder}: {error.strerror}.") from error
 

@@ -252,7 +252,6 @@ def test_the_page_works_offline_in_a_browser_and_names_stay_text(cli, model, dat
         assert player.evaluate("a => a.duration") == pytest.approx(2)
 
 
-@pytest.mark.xfail(strict=True, reason="the pages' content security policy allows no script yet")
 def test_one_player_stops_the_others(cli, model, browse):
     cli.ok("eval")
     path = Path("results/baseline/eval_score.csv")

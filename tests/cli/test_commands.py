@@ -15,8 +15,6 @@ import torch
 from support.project import ROOT, TINY, edit
 from support.sounds import hum, scores_in, write
 
-from rotorear.storage import files
-
 RESULTS = Path("results/baseline")
 NORMAL = "eval_A_Back_normal_000000"
 
@@ -262,10 +260,10 @@ def test_an_unwritable_folder_is_refused_before_training(cli, data, monkeypatch)
     Path("file").touch()
     assert "Cannot write in" in cli.refuses("train", "--model-dir", "file/models")
 
-    def read_only(dir):
+    def read_only(path):
         raise PermissionError(errno.EACCES, "Permission denied")
 
-    monkeypatch.setattr(files.tempfile, "TemporaryFile", read_only)  # root ignores mode bits
+    monkeypatch.setattr(Path, "touch", read_only)  # root ignores mode bits
     outcome = cli("train")
     assert "Permission denied" in outcome.err
     assert "Training" not in outcome.err
