@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import product
+from itertools import groupby, product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import scipy.signal
@@ -35,7 +36,21 @@ FOLDS, WINDOWS = 3, 8
 FAULTS = ("N", "N", "MF1", "MF2", "MF3", "MF4", "PC1", "PC3")
 CAUSES = {"PC": "propeller imbalance", "MF": "one rotor off speed"}
 Change = Callable[[Signal], Signal]
-Trial = tuple[str, Finding]  # the truth (N, PC, MF or another fault), and what was found
+
+
+class Trial(NamedTuple):
+    truth: str  # N for healthy; PC, MF or other for a fault; none if it is not the enrolled drone
+    monitor: Monitor
+    finding: Finding
+    rpm: float | None = None  # the true speed, where the row is about that
+    window_rpms: Signal | None = None  # and in each window, for a simulated flight
+
+
+Rows = Iterator[tuple[str, list[Trial]]]
+
+
+def trial(truth: str, monitor: Monitor, sound: Signal, rpm: float | None = None) -> Trial:
+    return Trial(truth, monitor, monitor.scan(Recording(sound, RATE)), rpm)
 
 
 def read(source: Source) -> Signal:
@@ -76,10 +91,16 @@ def evened(frame: Airframe, rng: np.random.Generator) -> Airframe:
 
 class Benchmark:
     def __init__(self, folder: Path, detector: str, seed: int) -> None:
-        self.folder, self.detector, self.rng = folder, detector, np.random.default_rng(seed)
+        self.folder, self.detector, self.seed = folder, detector, seed
+        self.rng = np.random.default_rng(seed)
         with open(folder / "flights/flights.csv") as file:
             self.rows = list(csv.DictReader(file))
         self.noises = [read(path) for path in sorted((folder / "flights/noise").iterdir())]
+
+    def run(self, part: str) -> Iterable[tuple[str, list[Trial]]]:
+        """Each part has its own random numbers, so that it can be run alone."""
+        self.rng = np.random.default_rng([self.seed, *part.encode()])
+        return getattr(self, part)() or ()
 
     @cached_property
     def flights(self) -> dict[str, Signal]:
@@ -95,13 +116,13 @@ class Benchmark:
         """Each enrolment, and the third of the flights that it scans."""
         thirds = [list(self.flights)[fold::FOLDS] for fold in range(FOLDS)]
         return [
-            (self.enroll(self.flights[n] for n in self.healthy if n not in own), own)
-            for own in thirds
+            (self.enroll(self.flights[n] for n in self.healthy if n not in third), third)
+            for third in thirds
         ]
 
     def enroll(self, sounds: Iterable[Signal]) -> Monitor:
         recordings = [Recording(sound, RATE, str(n)) for n, sound in enumerate(sounds)]
-        return rotorear.enroll(recordings, detector=self.detector)
+        return rotorear.enroll(recordings, detector=self.detector, skip_bad=True)
 
     def noisy(self, snr: float, sound: Signal, tracks: Sequence[Signal] = ()) -> Signal:
         track = (tracks or self.noises)[int(self.rng.integers(len(tracks or self.noises)))]
@@ -111,18 +132,12 @@ class Benchmark:
     def scan(
         self, monitor: Monitor, names: Iterable[str], change: Change = np.asarray
     ) -> list[Trial]:
-        return [
-            (
-                "N" if name[0] == "N" else "PC",
-                monitor.scan(Recording(change(self.flights[name]), RATE, name)),
-            )
-            for name in names
-        ]
+        return [trial(truth_of(name), monitor, change(self.flights[name])) for name in names]
 
     def changed(self, *changes: Change) -> list[Trial]:
         return [t for change in changes for fold in self.folds for t in self.scan(*fold, change)]
 
-    def everyday(self) -> Iterator[tuple[str, list[Trial]]]:
+    def everyday(self) -> Rows:
         yield "nothing changes", self.changed(np.asarray)
         for speed in (0.92, 0.95, 1.02, 1.08):
             yield f"all rotors {speed - 1:+.0%}", self.changed(partial(at_speed, speed))
@@ -136,32 +151,116 @@ class Benchmark:
         colours += [partial(tilted, 2), partial(tilted, -3)]
         yield "another microphone's colour", self.changed(*colours)
 
-    def partly(self) -> Iterator[tuple[str, list[Trial]]]:
+    def partly(self) -> Rows:
         """A healthy flight, and then a faulty one. Here `unusable` is as right as `anomalous`."""
 
         def trials(change: Change) -> list[Trial]:
             return [
-                (
-                    "PC",
-                    monitor.scan(
-                        Recording(
-                            np.r_[self.flights[own[0]], change(self.flights[name])], RATE, name
-                        )
-                    ),
-                )
-                for monitor, own in self.folds
-                for name in own
+                trial("PC", monitor, np.r_[self.flights[names[0]], change(self.flights[name])])
+                for monitor, names in self.folds
+                for name in names
                 if name[0] != "N"
             ]
 
         yield "only the last 6 s are faulty", trials(lambda sound: sound[: 6 * RATE])
+        yield "only the last 4 s are faulty", trials(lambda sound: sound[: 4 * RATE])
         yield "the faulty end is in noise at -10 dB", trials(partial(self.noisy, -10))
         yield (
             "the faulty end clips",
             trials(lambda sound: sound.clip(*np.percentile(sound, [20, 80]))),
         )
+        yield "the faulty end is digital silence", trials(np.zeros_like)
 
-    def enrolments(self) -> Iterator[tuple[str, list[Trial]]]:
+    def speeds(self) -> Rows:
+        """The true RPM is the flight's own reading as recorded, times the change."""
+        as_recorded = {
+            name: monitor.scan(Recording(self.flights[name], RATE)).rpm or 0
+            for monitor, names in self.folds
+            for name in names
+        }
+        for low, high in ((0.35, 0.6), (0.6, 0.8), (1.15, 1.35), (1.35, 2)):
+            trials = []
+            for monitor, names in self.folds:
+                for name, speed in zip(names, self.rng.uniform(low, high, len(names)), strict=True):
+                    sound = at_speed(speed, self.flights[name])
+                    trials.append(trial(truth_of(name), monitor, sound, speed * as_recorded[name]))
+            yield f"at {low:g}-{high:g} times the enrolled speed", trials
+
+    def ground(self) -> Rows:
+        """A phone above hard ground, moved between flights: a reflection 1-5 ms late, at 0.7."""
+
+        def reflected(sound: Signal) -> Signal:
+            delay = round(self.rng.uniform(0.001, 0.005) * RATE)
+            return np.asarray(sound + 0.7 * np.r_[np.zeros(delay), sound[:-delay]])
+
+        trials = []
+        for _, names in self.folds:
+            others = [name for name in self.healthy if name not in names][::3]
+            monitor = self.enroll(reflected(self.flights[name]) for name in others)
+            trials += self.scan(monitor, names, reflected)
+        yield "a phone above hard ground, moved between flights", trials
+        yield "the same, but enrolled without the reflection", self.changed(reflected)
+
+    @cached_property
+    def mavic(self) -> dict[str, dict[str, Signal]]:
+        """Each microphone's segments, by name."""
+        paths = sorted(self.folder.glob("airframes/mavic/*"))
+        return {
+            microphone: {path.stem: read(path) for path in segments}
+            for microphone, segments in groupby(paths, lambda path: path.stem[:4])
+        }
+
+    def airframes(self) -> Rows:
+        trials = [
+            trial("N", self.enroll(s for n, s in segments.items() if n != name), sound)
+            for segments in self.mavic.values()
+            for name, sound in segments.items()
+        ]
+        yield "the Mavic, each segment enrolled on that microphone's others", trials
+        pieces, trials = np.array_split(read(self.folder / "airframes/in-wash.flac"), 4), []
+        for number, piece in enumerate(pieces):
+            monitor = self.enroll(pieces[:number] + pieces[number + 1 :])
+            trials.append(trial("N", monitor, piece, 4200))
+        yield "a microphone in the wash, each quarter enrolled on the others", trials
+
+    def strangers(self) -> Rows:
+        """Sounds that are not the enrolled drone, looped to 20 s. Only `unusable` is right."""
+
+        def looped(pattern: str) -> list[Signal]:
+            return [np.resize(read(path), 20 * RATE) for path in sorted(self.folder.glob(pattern))]
+
+        x500, wash = self.folds[0][0], read(self.folder / "airframes/in-wash.flac")
+        mavics = [self.enroll(segments.values()) for segments in self.mavic.values()]
+        mavic = [sound for segments in self.mavic.values() for sound in segments.values()]
+        drones, flights = looped("airframes/models/*"), list(self.flights.values())[::5]
+        sounds = [*looped("other-sounds/*/*"), *self.noises]
+        motors = [read(path) for path in sorted(self.folder.glob("bench/healthy/*"))]
+        bare = [self.enroll(motors), self.enroll(tilted(-6, sound) for sound in motors)]
+        for label, monitors, scanned in (
+            ("the Mavic and 16 other drones, under the X500's", [x500], mavic + drones),
+            ("the X500 and those 16, under the Mavic's three", mavics, flights + drones),
+            ("other sounds and ambiences, under the X500's", [x500], sounds),
+            ("the same, under the Mavic's three", mavics, sounds),
+            ("the same, under the one in the wash", [self.enroll([wash])], sounds),
+            ("the same, under the bench motors', as recorded and dulled", bare, sounds),
+        ):
+            yield label, [trial("none", *pair) for pair in product(monitors, scanned)]
+
+    def spin_ups(self) -> Rows:
+        """Checks before a flight: 2 s of ramp, then 12 s at 0.4-0.45 times the speed in flight."""
+
+        def spin_up(flight: Signal) -> Signal:
+            speed = self.rng.uniform(0.4, 0.45) * np.minimum(np.arange(14 * RATE) / (2 * RATE), 1)
+            sound = np.interp(np.cumsum(speed), np.arange(len(flight)), flight) * speed**2
+            room = self.rng.normal(0, sound.std() / 100, 17 * RATE)
+            return np.asarray(room + np.r_[np.zeros(3 * RATE), sound])
+
+        monitor = self.enroll(spin_up(self.flights[name]) for name in self.healthy[::10])
+        rest = [name for name in self.flights if name not in self.healthy[::10]]
+        yield "spin-ups made of slowed flights, four enrolled", self.scan(monitor, rest, spin_up)
+        yield "flights, under that enrolment", self.scan(monitor, rest)
+
+    def enrolments(self) -> Rows:
         squares = [name for name in self.healthy if "square" in name]
         monitor = self.enroll(self.flights[name] for name in squares)
         eights = [name for name in self.flights if "f8" in name]
@@ -173,22 +272,28 @@ class Benchmark:
             choices.append(
                 self.scan(monitor, [name for name in self.flights if name not in chosen])
             )
-        yield "enrolled on two or three flights, 20 choices", [t for own in choices for t in own]
-        yield "the worst of those choices", max(choices, key=lambda own: sum(map(is_wrong, own)))
+        yield (
+            "enrolled on two or three flights, 20 choices",
+            [t for choice in choices for t in choice],
+        )
+        yield (
+            "the worst of those choices",
+            max(choices, key=lambda trials: sum(map(is_wrong, trials))),
+        )
         once = [self.flights[name] for name in self.healthy[::4]]
         rest = [name for name in self.flights if name not in self.healthy[::4]]
         yield "ten flights enrolled once", self.scan(self.enroll(once), rest)
         twice = self.enroll([*once, *(encoded(sound, "x.mp3") for sound in once)])
         yield "the same, as both WAV and MP3", self.scan(twice, rest)
 
-    def bench(self) -> Iterator[tuple[str, list[Trial]]]:
+    def bench(self) -> Rows:
         paths, trials = sorted(self.folder.glob("bench/*/*.flac")), []
         for throttles in (("1400",), ("1550",), ("1750", "1800"), ("1950",)):
             unheard = [path for path in paths if path.stem.endswith(throttles)]
             healthy = [path for path in paths if path.parent.name == "healthy"]
             monitor = self.enroll(read(path) for path in healthy if path not in unheard)
             trials += [
-                ("N" if path in healthy else "other", monitor.scan(path)) for path in unheard
+                trial("N" if path in healthy else "other", monitor, read(path)) for path in unheard
             ]
         yield "bench motors, by held-out throttle", trials
         sweep = 950 + 350 * np.sin(np.arange(30 * RATE) / RATE * 2 * np.pi / 4)
@@ -199,11 +304,7 @@ class Benchmark:
         sounds = [*self.noises, *(self.noisy(snr, siren) for siren in sirens for snr in (0, 10))]
         yield (
             "no drone: ambiences and sirens, under both models",
-            [
-                ("none", model.scan(Recording(sound, RATE, str(number))))
-                for model in (self.folds[0][0], monitor)
-                for number, sound in enumerate(sounds)
-            ],
+            [trial("none", *pair) for pair in product((self.folds[0][0], monitor), sounds)],
         )
 
     @cached_property
@@ -219,9 +320,9 @@ class Benchmark:
 
     def clean_and_noisy(self, monitor: Monitor, flight: Flight) -> list[Finding]:
         sounds = (flight.heard[0], self.noisy(0, flight.heard[0], self.ambiences))
-        return [monitor.scan(Recording(own, RATE)) for own in sounds]
+        return [monitor.scan(Recording(sound, RATE)) for sound in sounds]
 
-    def simulated(self) -> Iterator[tuple[str, list[Trial]]]:
+    def simulated(self) -> Rows:
         """Two flights in each direction are enrolled; those scanned are up to 8% off in speed."""
         rows: dict[str, list[Trial]] = {}
         for label, difficulty, even in (
@@ -236,9 +337,11 @@ class Benchmark:
                 for way, fault in product(DIRECTIONS, FAULTS):
                     flight = self.fly(frame, way, fault, self.rng.uniform(0.92, 1.08))
                     kind = "one propeller cut" if fault[0] == "P" else "one motor slowed"
-                    clean, noisy = self.clean_and_noisy(monitor, flight)
-                    rows.setdefault(f"{label}, {kind}", []).append((fault[:2], clean))
-                    rows.setdefault(f"{label}, {kind}, at 0 dB", []).append((fault[:2], noisy))
+                    rpms = 60 * flight.shaft_hz.reshape(WINDOWS, -1).mean(1)
+                    findings = self.clean_and_noisy(monitor, flight)
+                    for noise, finding in zip(("", ", at 0 dB"), findings, strict=True):
+                        row = rows.setdefault(f"{label}, {kind}{noise}", [])
+                        row.append(Trial(fault[:2], monitor, finding, window_rpms=rpms))
         yield from rows.items()
 
     def tachometer(self) -> None:
@@ -268,8 +371,10 @@ class Benchmark:
                 fault = kind if kind == "N" else f"{kind}{self.rng.integers(1, 5)}"
                 flight = self.fly(frame, way, fault, self.rng.uniform(0.92, 1.08))
                 rpm = 60 * flight.shaft_hz.reshape(WINDOWS, -1).mean(1)
-                readings = [found.rpm_timeline for found in self.clean_and_noisy(monitor, flight)]
-                counts += [np.sum(abs(own / rpm - 1) < 0.01) if len(own) else 0 for own in readings]
+                readings = [
+                    finding.rpm_timeline for finding in self.clean_and_noisy(monitor, flight)
+                ]
+                counts += [np.sum(abs(r / rpm - 1) < 0.01) if len(r) else 0 for r in readings]
             shares += (counts / (len(DIRECTIONS) * WINDOWS)).tolist()
         return shares
 
@@ -278,9 +383,9 @@ class Benchmark:
         print("\n| a stream of healthy flights | hours | alarms an hour |\n|---|---|---|")
         for label, snr in (("as recorded", 100), ("noise at 0 dB", 0)):
             alarms, seconds = 0, 0.0
-            for monitor, own in self.folds:
+            for monitor, names in self.folds:
                 stream = monitor.stream(RATE)
-                for name in [name for name in own if name[0] == "N"] * 4:
+                for name in [name for name in names if name[0] == "N"] * 4:
                     sound = at_speed(self.rng.uniform(0.96, 1.04), self.flights[name])
                     alarms += sum(
                         e.state == "anomalous" for e in stream.push(self.noisy(snr, sound))
@@ -289,45 +394,73 @@ class Benchmark:
             print(f"| {label} | {seconds / 3600:.1f} | {3600 * alarms / seconds:.1f} |", flush=True)
 
 
+def truth_of(flight: str) -> str:
+    return "N" if flight[0] == "N" else "PC"
+
+
 def is_wrong(trial: Trial) -> bool:
-    truth, found = trial
-    return found.verdict not in ("unusable", {"N": "healthy", "none": ""}.get(truth, "anomalous"))
+    right = {"N": "healthy", "none": "unusable"}.get(trial.truth, "anomalous")
+    return trial.finding.verdict not in ("unusable", right)
+
+
+def tally(trials: Iterable[Trial]) -> Counter[str]:
+    """Counts of N, faulty and none, of each with each verdict, and of what else was said."""
+    counts: Counter[str] = Counter()
+    for truth, _, finding, rpm, window_rpms in trials:
+        kind = truth if truth in ("N", "none") else "faulty"
+        counts.update([kind, f"{kind} {finding.verdict}", finding.verdict])
+        if truth in CAUSES and finding.cause not in ("", "unknown"):
+            counts["right cause" if finding.cause == CAUSES[truth] else "wrong cause"] += 1
+        if rpm:
+            counts.update({"rpm": 1, "right rpm": abs((finding.rpm or 0) / rpm - 1) < 0.05})
+        if window_rpms is not None and len(finding.rpm_timeline):
+            counts["right windows"] += int(
+                np.sum(abs(finding.rpm_timeline / window_rpms - 1) < 0.01)
+            )
+        counts["said unlike"] += truth == "none" and "does not sound like" in finding.reason
+    return counts
 
 
 def table_row(label: str, trials: Sequence[Trial]) -> str:
-    tally: Counter[str] = Counter()
-    for truth, found in trials:
-        kind = "faulty" if truth not in ("N", "none") else truth
-        tally.update([kind, f"{kind} {found.verdict}", found.verdict])
-        if truth in CAUSES and found.cause not in ("", "unknown"):
-            tally["right" if found.cause == CAUSES[truth] else "misnamed"] += 1
+    counts = tally(trials)
+
+    def share(part: str, whole: str) -> str:
+        return f"{counts[part]} of {counts[whole]}" if counts[whole] else ""
+
+    notes = []
+    if counts["right cause"] + counts["wrong cause"]:
+        notes.append(f"cause right {counts['right cause']}, wrong {counts['wrong cause']}")
+    if counts["rpm"]:
+        notes.append(f"RPM within 5% in {share('right rpm', 'rpm')}")
+    if counts["none"]:
+        notes.append(f"{counts['said unlike']} said to be unlike the drone")
     cells = [
-        f"{tally[f'{kind} anomalous']} of {tally[kind]}" if tally[kind] else ""
-        for kind in ("N", "faulty")
+        share("N anomalous", "N") or share("none anomalous", "none"),
+        share("faulty anomalous", "faulty"),
+        "" if counts["N"] == len(trials) else counts["faulty healthy"] + counts["none healthy"],
+        f"{counts['unusable']} of {len(trials)}",
+        "; ".join(notes),
     ]
-    cells.append(str(tally["faulty healthy"]) if tally["faulty"] else "")
-    cells.append(f"{tally['unusable']} of {len(trials)}")
-    cells.append(
-        f"{tally['right']}, {tally['misnamed']}" if tally["right"] + tally["misnamed"] else ""
-    )
-    return f"| {label} | {' | '.join(cells)} |"
+    return f"| {label} | {' | '.join(map(str, cells))} |"
+
+
+TABLES = ["everyday", "partly", "speeds", "ground", "spin_ups", "enrolments"]
+TABLES += ["airframes", "strangers", "bench", "simulated"]
 
 
 def main() -> None:
-    tables = ["everyday", "partly", "enrolments", "bench", "simulated"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recordings", type=Path, help="holds flights/ and bench/")
+    parser.add_argument("recordings", type=Path, help="see docs/benchmarks/monitor.md")
     parser.add_argument("--detector", default="orders")
     parser.add_argument("--seed", type=int, default=21)
-    parts = [*tables, "tachometer", "alarms"]
+    parts = [*TABLES, "tachometer", "alarms"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
     benchmark = Benchmark(arguments.recordings, arguments.detector, arguments.seed)
-    print("| change | healthy flagged | faults found | missed | unusable | cause right, wrong |")
+    print("| case | false alarms | faults found | wrongly healthy | unusable | notes |")
     print("|---|---|---|---|---|---|")
     for part in arguments.only:
-        benchmark.rng = np.random.default_rng([arguments.seed, *part.encode()])
-        for label, trials in getattr(benchmark, part)() or ():
+        for label, trials in benchmark.run(part):
             print(table_row(label, trials), flush=True)
 
 

@@ -1,11 +1,20 @@
 """The command that learns one's own drone."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
+from typing import TYPE_CHECKING
 
 from rotorear.cli.flags import add_recordings_and_model, add_settings, settings_from
 from rotorear.config import DEFAULT_FALSE_ALARM_RATE, ENROLMENT_DETECTOR, TRAINING_KEYS
-from rotorear.errors import RotorearError
+from rotorear.errors import RotorearError, listing
+
+if TYPE_CHECKING:
+    from rotorear.monitor.monitor import Monitor
+
+_ENOUGH_SECONDS = 120
+_OUTLIER_SPREADS = 5
 
 
 def rate(text: str) -> float:
@@ -18,7 +27,6 @@ def enroll(parser: ArgumentParser) -> None:
     def action(arguments: Namespace) -> None:
         settings = settings_from(arguments)
         from rotorear.audio import expand
-        from rotorear.monitor.describing import describe, describe_trial
         from rotorear.monitor.enrolment import enroll
         from rotorear.runtime.energy import Meter
         from rotorear.storage.outputs import MODEL, prepare_outputs
@@ -32,8 +40,8 @@ def enroll(parser: ArgumentParser) -> None:
             monitor = enroll(paths, settings, arguments.false_alarm_rate, **rotors)
         monitor.save(arguments.model)
         print(
-            *describe(monitor),
-            *(describe_trial([monitor.scan(path) for path in faulty]) if faulty else ()),
+            *_describe(monitor),
+            *_try_faulty(monitor, faulty),
             *meter.readings,
             f"Saved the model as {arguments.model}.",
             sep="\n",
@@ -49,7 +57,7 @@ def enroll(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--blades", metavar="N", type=int, default=2, help="of a propeller [2]")
     parser.add_argument(
-        "--rpm", type=float, help="the rough speed in flight, if the tachometer is an octave out"
+        "--rpm", type=float, help="the rough speed in flight, if the one that it finds is wrong"
     )
     parser.add_argument(
         "--faulty",
@@ -62,3 +70,49 @@ def enroll(parser: ArgumentParser) -> None:
     keys = ["detector", "skip_bad", *TRAINING_KEYS, "device", "gpu", "energy"]
     add_settings(parser, keys, detector=ENROLMENT_DETECTOR)
     parser.set_defaults(action=action)
+
+
+def _describe(monitor: "Monitor") -> Iterator[str]:
+    """What was enrolled, what it can hear, and how far that can be relied on."""
+    calibration, scores = monitor.calibration, monitor.calibration.held_out
+    count, aim = calibration.recordings, f"{100 * calibration.false_alarm_rate:g}%"
+    speed = f", at {monitor.rpm:,.0f} RPM" if monitor.rpm else ""
+    yield (
+        f"Enrolled {calibration.seconds / 60:.1f} minutes of steady flight from {count} "
+        f"{'recording' if count == 1 else 'recordings'}{speed}. Held out, it scored "
+        f"{min(scores.values()):.3g} to {max(scores.values()):.3g}, against a threshold of "
+        f"{calibration.threshold:.3g}."
+    )
+    yield describe_hearing(monitor.smallest_faults) or (
+        "No propeller's lines were heard, so this is taken for a bare motor: it gets no RPM, and "
+        "must be recorded in a quiet place. If it has propellers, give --rpm."
+    )
+    if count == 1 or calibration.seconds < _ENOUGH_SECONDS:
+        yield f"Expect over {aim} false alarms without {_ENOUGH_SECONDS} s from several flights."
+    elif count < (needed := calibration.recordings_needed):
+        yield f"It aims at {aim} false alarms, which takes {needed} recordings to confirm."
+    usual = median(scores.values())
+    far = usual + max(_OUTLIER_SPREADS * calibration.spread, (max(scores.values()) - usual) / 2)
+    far = 0.999 * calibration.threshold if calibration.limits else far
+    if odd := [name for name, score in scores.items() if score > far]:
+        yield f"These sound unlike the rest. Unless they are healthy, enrol without:{listing(odd)}"
+
+
+def describe_hearing(smallest_faults: dict[str, float | None]) -> str:
+    """Empty if no faults were planted."""
+    if not smallest_faults:
+        return ""
+    level, percent = smallest_faults["imbalance_db"], smallest_faults["slowdown_percent"]
+    imbalance = "NO imbalance" if level is None else f"an imbalance of {level} dB against the sound"
+    slowdown = "NO slowed rotor" if percent is None else f"the loudest rotor slowed by {percent}%"
+    return f"Of faults planted in held-out audio, it catches {imbalance}, and {slowdown}."
+
+
+def _try_faulty(monitor: "Monitor", paths: list[Path]) -> Iterator[str]:
+    """Whether recordings that are known to be faulty would be caught."""
+    from rotorear.monitor.output import as_text
+
+    missed = [as_text(f) for f in map(monitor.scan, paths) if f.verdict != "anomalous"]
+    if paths:
+        caught = f"{len(paths) - len(missed)} of {len(paths)} faulty recordings would be caught."
+        yield f"{caught} These would not:{listing(missed)}" if missed else caught

@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from rotorear.cli.enroll import describe_hearing
 from rotorear.errors import RotorearError, listing
 
 
@@ -43,9 +44,8 @@ def _describe(content: dict[str, Any], most: int | None) -> Iterator[str]:
     elif detector:
         yield f"A {detector} detector, for `rotorear eval` and `test`."
         directions = defaultdict(list)
-        for condition in content.get("conditions") or content.get("state", {}).get(
-            "conditions", ()
-        ):
+        conditions = content.get("conditions") or content.get("state", {}).get("conditions", ())
+        for condition in conditions:
             drone, direction = condition.values() if isinstance(condition, dict) else condition
             directions[drone].append(direction)
         for drone in filter(None, directions):
@@ -67,11 +67,14 @@ def _describe_enrolment(enrolment: dict[str, Any], detector: str) -> Iterator[st
     from rotorear.monitor.logbook import model_id
     from rotorear.monitor.threshold import Calibration
 
-    own = Calibration(**enrolment["calibration"])
+    calibration = Calibration(**enrolment["calibration"])
     speed = f", at {enrolment['rpm']:,.0f} RPM" if enrolment.get("rpm") else ""
-    yield f"An enrolment ({model_id(own)}) with the {detector} detector, for `rotorear scan`."
-    yield f"It heard {own.seconds / 60:.1f} minutes of steady flight{speed}."
-    rate = 100 * own.false_alarm_rate
-    yield f"Its threshold is {own.threshold:.3g}, aiming at {rate:g}% false alarms."
+    identity = model_id(calibration)
+    yield f"An enrolment ({identity}) with the {detector} detector, for `rotorear scan`."
+    yield f"It heard {calibration.seconds / 60:.1f} minutes of steady flight{speed}."
+    rate = 100 * calibration.false_alarm_rate
+    yield f"Its threshold is {calibration.threshold:.3g}, aiming at {rate:g}% false alarms."
     if limits := enrolment.get("limits"):
         yield f"Limits: {', '.join(f'{name} {limit:.3g}' for name, limit in limits.items())}."
+    if hearing := describe_hearing(enrolment.get("smallest_faults", {})):
+        yield hearing

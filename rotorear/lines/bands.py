@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # a scan on ONNX Runtime names its bands without torch
 Profile = NDArray[np.float32]
 
 _SPREAD_FLOOR_DB = 0.5
-_NOTABLE = 2.5  # healthy standard deviations
+_NOTABLE = 2.5  # standard deviations of the healthy sound
 _EDGE = 1.5  # a band reaches as far as its deviation stays above this
 
 
@@ -42,6 +42,8 @@ def profiles(lines: LineSpectra, spectra: Tensor) -> Profile:
 
 @dataclass(frozen=True)
 class HealthyProfile:
+    """The mean and the standard deviation of healthy windows' profiles, band by band."""
+
     hertz: Profile
     mean: Profile
     spread: Profile
@@ -64,12 +66,11 @@ class HealthyProfile:
             peak = int(np.abs(distance).argmax())
             if abs(distance[peak]) < _NOTABLE and len(bands) >= at_least:
                 break
-            outside = np.flatnonzero(
-                distance * np.sign(distance[peak]) < min(_EDGE, abs(distance[peak]))
-            )
+            edge = min(_EDGE, abs(distance[peak]))
+            outside = np.flatnonzero(distance * np.sign(distance[peak]) < edge)
             low = outside[outside < peak].max(initial=0)
             high = outside[outside > peak].min(initial=len(distance) - 1)
-            edges = (round(float(self.hertz[edge])) for edge in (low, high))
-            bands.append(Band(next(edges), next(edges), round(float(difference[peak]), 1)))
+            low_hz, high_hz = (round(float(self.hertz[n])) for n in (low, high))
+            bands.append(Band(low_hz, high_hz, round(float(difference[peak]), 1)))
             distance[low : high + 1] = 0
         return bands

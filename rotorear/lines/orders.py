@@ -1,4 +1,7 @@
-"""Spectra on a logarithmic axis, where a change of speed is a shift and an order is an offset."""
+"""Spectra on a logarithmic axis, where a change of speed is a shift and an order is an offset.
+
+A shaft order is a multiple of the shaft's frequency. The blade-pass line is at order `blades`.
+"""
 
 import math
 from collections.abc import Sequence
@@ -30,7 +33,7 @@ class OrderConfig:
 
 
 class Spectrum(NamedTuple):
-    """(n, bands) in dB, whatever the gain."""
+    """(n, bands) in dB, whatever the gain: all the sound, and the noise under its lines."""
 
     level: Tensor
     floor: Tensor
@@ -87,10 +90,7 @@ class OrderSpectra(nn.Module):
             size = 2 * round(seconds * rate / 2)
             self._add_view(name, hertz, rate, size, size)
         self._decimation, self._seconds = max(1, rate // _BASS_RATE), samples / rate
-        size, self._bass = (
-            samples // self._decimation,
-            self.offset(config.bass_hz / config.lowest_hz),
-        )
+        size, self._bass = samples // self._decimation, self.band_of(config.bass_hz)
         self._padded = 1 << size.bit_length()
         self._add_view("bass", hertz[: self._bass], rate / self._decimation, size, self._padded)
 
@@ -117,9 +117,12 @@ class OrderSpectra(nn.Module):
         views = to_db(self._fine_bands(fine).square()), to_db(self._steady_bands(steady))
         return torch.cat([*views, to_db(bass), crest, DB_PER_LOG * power.log()], dim=1)
 
-    def unpack(self, rows: Tensor) -> Spectra:
+    def unpack(self, rows: Tensor, reflection: nn.Module | None = None) -> Spectra:
         sizes = [len(self.hertz), len(self.hertz), self._bass, 1, 1]
         *levels, bass, crest, loudness = rows.split(sizes, dim=1)
+        if reflection:
+            ripple = reflection(levels[1])
+            levels, bass = [level - ripple for level in levels], bass - ripple[:, : self._bass]
         fine, steady = (Spectrum(level, self._floor(level)) for level in levels)
         sharp = Spectrum(torch.cat([bass, fine.level[:, self._bass :]], dim=1), fine.floor)
         return Spectra(fine, sharp, steady, crest[:, 0], loudness[:, 0])
@@ -136,6 +139,9 @@ class OrderSpectra(nn.Module):
     def span(self, width: float) -> int:
         """The bands in a width that is given in natural log of frequency."""
         return round(width / self.config.order_step)
+
+    def band_of(self, hertz: float) -> int:
+        return self.offset(hertz / self.config.lowest_hz)
 
     def hertz_at(self, band: Tensor) -> Tensor:
         return self.config.lowest_hz * (self.config.order_step * band).exp()

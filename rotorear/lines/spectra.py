@@ -1,4 +1,4 @@
-"""Rotor lines: time-pooled spectra on an axis fine enough to tell the rotors apart."""
+"""Spectra averaged over a window, on an axis fine enough to tell the rotors' lines apart."""
 
 import math
 from dataclasses import dataclass, fields
@@ -12,7 +12,7 @@ from rotorear.features.filterbank import Filterbank, power_of
 FINE, COARSE, LOUD = range(3)  # the views of a window that `LineSpectra` gives
 VIEWS = 3
 
-_MARGIN = 1.12  # spectra are stored this far past both ends, for playing them faster or slower
+_MARGIN = 1.12  # the stored axis reaches this far past both ends, to allow for changes of speed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,5 +128,5 @@ class LineSpectra(nn.Module):
     @staticmethod
     def _power(audio: Tensor, window: Tensor) -> Tensor:
         size, samples = len(window), audio.shape[1]
-        hop = (samples - size) // (2 * samples // size)  # a little over half overlaps; ends covered
+        hop = (samples - size) // (2 * samples // size)  # overlap just over half, to both ends
         return power_of(torch.fft.rfft(audio.unfold(1, size, hop) * window)).add_(1e-8)

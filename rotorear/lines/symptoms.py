@@ -1,11 +1,11 @@
 """What faults add to a rotor's sound, each in a physical unit and against the healthy sound."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rotorear.lines.orders import POOL, OrderSpectra, Spectra, Spectrum, dilate, pooled, to_db
-from rotorear.lines.orders import to_power as power
+from rotorear.lines.orders import POOL, OrderSpectra, Spectrum, dilate, pooled, to_db, to_power
 from rotorear.lines.rotors import Rotors
 
 
@@ -23,7 +23,8 @@ class Imbalance(nn.Module):
 
     healthy: Tensor  # (2, orders): the power of the lines, and of the floor
 
-    _REACH, _TURN, _FAULTY_TURN = 0.13, 0.18, 0.26  # how far from the others a rotor may lie
+    # How far from the others a rotor may lie: as a rule, in a turn, and in a turn with a fault.
+    _REACH, _TURN, _FAULTY_TURN = 0.13, 0.18, 0.26
     _SKIRT = 0.016  # short frames spread a line this far
     _NOISE_KEPT = 0.15  # of the floor: about what is left of noise when its mean is subtracted
 
@@ -33,25 +34,22 @@ class Imbalance(nn.Module):
         self.between, self.reach = _between(self.blades, 3), orders.span(self._REACH)
         self.register_buffer("healthy", torch.ones(2, 3))
 
-    def learn(self, spectra: Spectra, shaft: Tensor) -> None:
-        self.healthy = torch.stack(self._powers(spectra, shaft)).median(1).values
+    def learn(self, fine: Spectrum, steady: Spectrum, shaft: Tensor) -> None:
+        self.healthy = torch.stack(self._powers(fine, steady, shaft)).median(1).values
 
-    def forward(self, spectra: Spectra, shaft: Tensor) -> Tensor:
-        lines, floor = self._powers(spectra, shaft)
+    def forward(self, fine: Spectrum, steady: Spectrum, shaft: Tensor) -> Tensor:
+        lines, floor = self._powers(fine, steady, shaft)
         usual = torch.maximum(self.healthy.sum(0), self._NOISE_KEPT * floor)
         return (to_db(lines + self.healthy[1]) - to_db(usual)).clamp(min=0.0).mean(1)
 
-    def _powers(self, spectra: Spectra, shaft: Tensor) -> tuple[Tensor, Tensor]:
-        """Of those orders' lines and floor, over that of two blade-pass harmonics."""
+    def _powers(self, fine: Spectrum, steady: Spectrum, shaft: Tensor) -> tuple[Tensor, Tensor]:
+        """The power of those orders' lines, and of their floor, over two blade-pass harmonics'."""
         axis, harmonics = self.orders, [self.blades, 2 * self.blades]
-        level, floor = (
-            power(axis.around(x, shaft, harmonics, axis.span(self._TURN))) for x in spectra.steady
-        )
+        wide = axis.span(self._TURN)
+        level, floor = (to_power(axis.around(x, shaft, harmonics, wide)) for x in steady)
         blade_pass = torch.maximum((level - floor).sum(2), floor.mean(2) * self.reach).sum(1, True)
-        level, floor = (
-            power(axis.around(x, shaft, self.between, self.reach)) for x in spectra.steady
-        )
-        lines = (level - 1.2 * floor).clamp(min=0.0) * self._free(spectra.fine, shaft)
+        level, floor = (to_power(axis.around(x, shaft, self.between, self.reach)) for x in steady)
+        lines = (level - 1.2 * floor).clamp(min=0.0) * self._free(fine, shaft)
         return lines.sum(2) / blade_pass, floor.sum(2) / blade_pass
 
     def _free(self, fine: Spectrum, shaft: Tensor) -> Tensor:
@@ -84,8 +82,8 @@ class ShaftLines(nn.Module):
 
     healthy: Tensor  # (orders,) dB against the loudest rotor's blade-pass harmonics beside them
 
-    _ORDERS, _AROUND, _WIDTH = 8, 0.048, 0.008
-    _LOWEST, _LOWEST_SCALE = 3, 3  # these orders will do alone, at this many times the height
+    _ORDERS, _AROUND, _WIDTH = 8, 0.048, 0.008  # teeth; the reach of their surroundings; a line
+    _LOWEST, _LOWEST_SCALE = 3, 3  # so few teeth will do, if they are this many times as high
     _GROWTH_DB = 2  # that a healthy line may show
     _LEAST_DB, _MOST_DB = -3.0, 4.0  # so that no tone or dip decides alone
 
@@ -106,13 +104,13 @@ class ShaftLines(nn.Module):
 
     def forward(self, fine: Spectrum, rotors: Rotors) -> Tensor:
         level, around, free = self._teeth(fine, rotors)
-        # A far rotor's are fainter, but the frame carries them better than air does its blade-pass.
+        # A far rotor's shaft lines come through the frame, so they fall less with distance.
         healthy = self.healthy[:, None] + rotors.levels[..., None, None] / 3
         new = level - torch.maximum(around, healthy + self._GROWTH_DB)
         combs = []
         for teeth, scale in ((self._ORDERS, 1), (self._LOWEST, self._LOWEST_SCALE)):
-            own, used = (new / scale)[:, :, :teeth], free[:, :, :teeth]
-            total = (own.clamp(self._LEAST_DB, self._MOST_DB) * used).sum(2)
+            heights, used = (new / scale)[:, :, :teeth], free[:, :, :teeth]
+            total = (heights.clamp(self._LEAST_DB, self._MOST_DB) * used).sum(2)
             combs.append(total / used.sum(2).clamp(min=max(teeth / 2, self._LOWEST)))
         return torch.maximum(*combs).amax((1, 2)).clamp(min=0.0)
 
@@ -122,7 +120,7 @@ class ShaftLines(nn.Module):
         axis, reach = self.orders, self.orders.span(self._AROUND)
         shafts = (rotors.loudest[:, None] + rotors.places).unbind(1)
         level = torch.stack([axis.around(fine.level, s, self.between, reach) for s in shafts], 1)
-        # Unlike one line far below, these share a tooth's part of the microphone's colour.
+        # Adjacent harmonics cancel the microphone's response.
         beside = axis.around(fine.level, rotors.loudest, self.beside, 1).amax(2)
         level = level - torch.unflatten(beside, 1, (-1, 2)).mean(2)[:, None, :, None]
         apart = (rotors.places[:, :, None] - rotors.places[:, None]) * axis.config.order_step
@@ -163,3 +161,18 @@ class Hump(nn.Module):
         earlier = torch.cat([bands[:, :, :1].expand(-1, -1, count - 1), bands], dim=2)
         rise = bands + F.max_pool1d(-earlier, count, 1)
         return -F.max_pool1d(-rise, self.width, 1)[:, 0]
+
+
+def faulty_probe(shaft_hz: float, rate: int, samples: int) -> Tensor:
+    """Four windows of rotors that show every symptom, from faint to gross.
+
+    A model stores what it measures in them, to notice edited code. So they must never change.
+    """
+    random, time = np.random.RandomState(0), np.arange(samples) / rate
+    severity = np.array([0.02, 0.05, 0.2, 0.6])[:, None]
+    sound = severity * np.diff(random.randn(4, samples + 1)) * (1 + (time * 11 % 1 < 0.2))
+    for speed, gain in ((0.93, 0.4), (0.985, 0.3), (1.02, 0.5), (1.075, 1)):
+        orders = np.arange(1, min(24, int(0.4 * rate / shaft_hz)))[:, None]
+        tones = gain / orders * np.sin((2 * np.pi * speed * shaft_hz * orders * time).astype("f4"))
+        sound += tones[1::2].sum(0) + severity * tones[::2].sum(0)
+    return torch.from_numpy(sound.astype(np.float32))

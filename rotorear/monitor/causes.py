@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-_SUSPECT = 0.65  # of its limit: this much imbalance may be what has moved a rotor's speed
+from rotorear.monitor.rules import Rules
 
 
 class Diagnosis(NamedTuple):
@@ -13,7 +13,7 @@ class Diagnosis(NamedTuple):
 
 
 _PROPELLERS = "the propellers for chips, cracks and loose hubs"
-_BEARINGS = "the motors' bearings, and anything that rubs"
+_NOISE, _RUBS = "added broadband noise", "the motors' bearings, and anything that rubs"
 # In order of precedence: a cut propeller also changes its rotor's speed, and adds noise.
 _BY_SYMPTOM = {
     "imbalance": Diagnosis(
@@ -36,16 +36,8 @@ _BY_SYMPTOM = {
         "it rattles: the treble's crest factor is up {:.1f} dB (limit {:.1f})",
         "the propeller, the mounts and the screws",
     ),
-    "hiss": Diagnosis(
-        "added broadband noise",
-        "the noise has risen {:.1f} dB over an octave (limit {:.1f})",
-        _BEARINGS,
-    ),
-    "resonance": Diagnosis(
-        "added broadband noise",
-        "a hump of noise has risen {:.1f} dB (limit {:.1f})",
-        _BEARINGS,
-    ),
+    "hiss": Diagnosis(_NOISE, "the noise has risen {:.1f} dB over an octave (limit {:.1f})", _RUBS),
+    "resonance": Diagnosis(_NOISE, "a hump of noise has risen {:.1f} dB (limit {:.1f})", _RUBS),
 }
 _UNKNOWN = Diagnosis(
     "unknown",
@@ -54,12 +46,11 @@ _UNKNOWN = Diagnosis(
 )
 
 
-def diagnose(symptoms: Mapping[str, float], limits: Mapping[str, float]) -> Diagnosis:
+def diagnose(symptoms: Mapping[str, float], limits: Mapping[str, float], rules: Rules) -> Diagnosis:
     ratios = {name: symptoms[name] / limits[name] for name in _BY_SYMPTOM if name in limits}
     name = next((name for name, ratio in ratios.items() if ratio >= 1), None)
-    if name is None or (
-        name == "off_speed" and max(ratios["imbalance"], ratios["shaft_lines"]) >= _SUSPECT
-    ):
+    imbalance = max(ratios.get("imbalance", 0), ratios.get("shaft_lines", 0))
+    if name is None or (name == "off_speed" and imbalance >= rules.suspect_imbalance):
         return _UNKNOWN
     diagnosis = _BY_SYMPTOM[name]
     return diagnosis._replace(evidence=diagnosis.evidence.format(symptoms[name], limits[name]))

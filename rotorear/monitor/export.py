@@ -34,12 +34,13 @@ def export_monitor(monitor: Monitor, path: Path) -> None:
         "enrolment": monitor.enrolment(),
     }
     with plain_torch(first.device):
-        examples = {"audio": torch.from_numpy(probe)}
-        content = to_onnx(model, examples, ["figures", "profiles"], description)
+        content = to_onnx(
+            model, {"audio": torch.from_numpy(probe)}, ["figures", "profiles"], description
+        )
     audio = np.concatenate([probe, probe[:1] + probe[1:]])
     found, expected = OnnxModel(content, path).measure(audio)[0], model.measure(audio)[0]
     # The other figures follow from picks, which may fall either way on a sound of no drone's.
-    for name in ("score", "hiss", "rattle", "likeness", "level"):
+    for name in ("score", "hiss", "rattle", "envelope_similarity", "level"):
         if not np.allclose(found[name], expected[name], _TOLERANCE, _TOLERANCE):
             raise RotorearError("The exported model gives other scores, so it is not written.")
     write_file(path, content)

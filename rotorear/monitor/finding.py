@@ -6,8 +6,7 @@ from typing import Literal
 import numpy as np
 
 from rotorear.lines.bands import Band
-from rotorear.monitor.records import RECORD, Records
-from rotorear.monitor.threshold import Scores
+from rotorear.monitor.records import RECORD, Records, Scores
 
 Verdict = Literal["healthy", "anomalous", "unusable"]
 
@@ -33,7 +32,7 @@ class Finding:
     # Each symptom's median: over the anomalous windows if there are any, else over the flight.
     symptoms: dict[str, float] = field(default_factory=dict)
     unheard_seconds: float = 0.0  # flight that could not be judged
-    damage: str = ""  # what the file itself has lost
+    damage: str = ""  # what the file has lost, or what ended a stream in which a fault was heard
     # One value for each 2 s. The first two are NaN where the flight is not judged.
     timeline: Scores = field(default_factory=lambda: np.empty(0), repr=False, compare=False)
     rpm_timeline: Scores = field(default_factory=lambda: np.empty(0), repr=False, compare=False)

@@ -1,13 +1,19 @@
-"""Which windows can be judged, which hold no flight, and which hold one that cannot be heard."""
+"""Step 2 of a scan: which windows can be judged, and why the others cannot.
 
+Each rule is a function that picks windows out. `GATE` lists them in the order that they apply.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from rotorear.monitor.records import Mask, Records, runs_of
-from rotorear.monitor.threshold import sustained
+from rotorear.monitor.records import Mask, Records, Scores, rolling_median, runs_of
+from rotorear.monitor.rules import Rules
 
 States = NDArray[np.int8]
 
@@ -15,99 +21,214 @@ States = NDArray[np.int8]
 class State(IntEnum):
     OFF = 0  # the rotors stand or idle
     JUDGED = 1
-    CLIPPED = 2
-    MASKED = 3
+    CLIPPED = 2  # from here on, it may be flight, but it cannot be judged
+    DROWNED = 3
     SILENT = 4
-    FOREIGN = 5
+    OTHER_SPEED = 5
+    UNLIKE = 6
 
 
-UNHEARD = {
+REASONS = {
+    State.OFF: "has no running rotors",
     State.CLIPPED: "is badly clipped",
-    State.MASKED: "is drowned in other sound",
+    State.DROWNED: "is drowned in other sound",
     State.SILENT: "drops out",
-    State.FOREIGN: "is far from the enrolled speed",
+    State.OTHER_SPEED: "is far from the enrolled speed",
+    State.UNLIKE: "does not sound like the enrolled drone",
 }
 
 
-@dataclass(frozen=True)
-class Gate:
-    """The rules, which are saved with an enrolment."""
+@dataclass
+class Windows:
+    """A recording's windows, as the rules see them."""
 
-    propellers: bool  # else it is a bare motor, which has no lines to go by
-    shortest_run: int = 3  # windows
-    faint: float = 0.75  # of the clarity that is needed
-    clear: float = 2.0
-    burst_db: float = 8
-    speed_step: float = 0.2  # the rotors of one drone lie this close; the peaks of noise do not
-    steady_step: float = 0.02  # noise does not hold one speed this closely
-    resemblance: float = 0.4
-    heard_share: float = 0.65  # of a sound whose lines are faint
-    likeness: float = 0.35
-    mains_share: float = 0.85
-    idle_db: float = 12
-    stopped_db: float = 6
-    silence_db: float = -120
-    clipped_share: float = 0.05  # a pure tone alone spends 3% of its time at its extremes
+    records: Records
+    over: Mask  # those that are over the threshold by themselves
+    rules: Rules
+    rpm: float | None  # as enrolled
 
-    def states(self, records: Records, over: Mask) -> States:
-        """`over` marks the windows that would be anomalous if they were judged."""
-        clipped, level = records["clipped"] >= self.clipped_share, records["level"]
-        heard = self._heard(records, over) & ~clipped
-        states = np.where(records["foreign"] > 0, State.FOREIGN, State.MASKED).astype(np.int8)
-        states[clipped] = State.CLIPPED
-        if not heard.any() or self._by_chance(records, heard):
-            return np.where(states == State.MASKED, State.OFF, states).astype(np.int8)
-        # At half its speed, a rotor has the lines of an unbalanced one; but it is far quieter.
-        flying = heard & ~over if (heard & ~over).any() else heard
-        flying_level = np.median(level[flying])
-        idle = level <= flying_level - self.idle_db
-        heard &= ~(idle & over)
-        # Noise can only add to the rotors' lines. Where less is left than those, they have stopped.
-        lines = records["peak"] if self.propellers else level
-        stopped = (lines < np.median(lines[flying]) - self.stopped_db) & (level < flying_level + 3)
-        states[(stopped & ~clipped) | idle] = State.OFF
-        first, last = np.flatnonzero(heard)[[0, -1]]
-        states[first:last][level[first:last] < self.silence_db] = State.SILENT
-        states[heard] = State.JUDGED
-        return states
+    def __post_init__(self) -> None:
+        self.states: States = np.full(len(self.records), State.JUDGED, np.int8)
 
-    def doubtful(self, records: Records) -> Mask:
-        """Of judged windows, those that may show a fault, but not health: in a burst of noise, or
-        with the lines of some other machine."""
-        loud = records["level"] > np.percentile(records["level"], 25) + self.burst_db
-        burst = loud & (records["clarity"] < self.clear)
-        return np.asarray((burst | self._unlike(records)) & self.propellers)
+    def apply(self, rules: Sequence[tuple[State, "Rule"]], among: Mask | bool = True) -> States:
+        """A later rule overrules an earlier one."""
+        for state, rule in rules:
+            if not (self.rules.bare_motor and rule in _NEED_PROPELLERS):
+                self.states[rule(self) & among] = state
+        return self.states
 
-    def faint_rotors(self, records: Records) -> Mask:
-        """Windows that may be too faint to judge, but whose lines are the drone's at one speed."""
-        steady = abs(np.log(records["rpm"] / sustained(records["rpm"]))) < self.steady_step
-        lines = sustained(records["clarity"]) >= self.faint
-        own = ~self._unlike(records) & (records["mains"] < self.mains_share)
-        return np.asarray(steady & lines & own & self.propellers)
+    @property
+    def judged(self) -> Mask:
+        return np.asarray(self.states == State.JUDGED)
 
-    def clarity(self, records: Records) -> NDArray[np.float32]:
+    @property
+    def snr(self) -> Scores:
         """From 1 up, a window by itself sounds like running rotors."""
-        return records["clarity"] if self.propellers else records["likeness"] / self.likeness
+        records, rules = self.records, self.rules
+        if not rules.bare_motor:
+            return records["line_snr"]
+        whines = records["whine"] >= rules.whine_db
+        return np.asarray(whines * records["envelope_similarity"] / rules.min_envelope_similarity)
 
-    def _unlike(self, records: Records) -> Mask:
-        return sustained(records["resemblance"]) < self.resemblance
+    @cached_property
+    def similarity(self) -> Scores:
+        """To the enrolled drone: of the window, or of the best stretch that it is part of."""
+        means = np.pad(self.records["mean_similarity"], (0, self.rules.stretch - 1))
+        stretches = sliding_window_view(means, self.rules.stretch).max(1)
+        return np.asarray(np.maximum(stretches, self.median("similarity")))
 
-    def _by_chance(self, records: Records, heard: Mask) -> bool:
-        """Faint lines that come and go while the sound stays are a background's tones."""
-        level, clarity = (np.median(records[name][heard]) for name in ("level", "clarity"))
-        as_loud = (abs(records["level"] - level) < 3) & (records["clipped"] < self.clipped_share)
-        seldom = np.sum(heard & as_loud) < self.heard_share * as_loud.sum()
-        return bool(self.propellers and clarity < self.clear and seldom)
+    @cached_property
+    def depth(self) -> Scores:
+        """From 0 to 1, how far the lines can be gone by: in noise they are shallow."""
+        return np.minimum(self.median("line_depth") / self.rules.deep_lines_db, 1)
 
-    def _heard(self, records: Records, over: Mask) -> Mask:
-        clarity = self.clarity(records)
-        heard = clarity >= self.faint
-        if self.propellers:
-            heard &= abs(np.log(records["rpm"] / sustained(records["rpm"], 5))) < self.speed_step
-            heard &= ~over | (records["mains"] < self.mains_share)
-        heard[1:-1] |= heard[:-2] & heard[2:]  # a knock or a gust does not stop the rotors
-        for start, stop in runs_of(heard):
-            lasts = stop - start >= min(self.shortest_run, len(heard) / 2)
-            # Faint windows count among clear ones, but a clear flight vouches for no faint minute.
-            heard[start:stop] = lasts & (sustained(clarity[start:stop]) >= 1)
-        return np.asarray(heard & (records["level"] > self.silence_db))
+    def median(self, name: str) -> Scores:
+        return rolling_median(self.records[name], self.rules.stretch)
+
+    def in_flight(self, name: str) -> float:
+        """A figure's median over the judged windows: without the faulty ones, if any are left."""
+        healthy = self.judged & ~self.over
+        chosen = healthy if healthy.any() else self.judged
+        return float(np.median(self.records[name][chosen])) if chosen.any() else np.nan
+
+
+Rule = Callable[[Windows], Mask]
+
+
+def faint_lines(windows: Windows) -> Mask:
+    """Keep faint windows only where the rolling median of the line SNR is at least 1."""
+    heard = windows.snr >= windows.rules.faint_snr
+    heard[1:-1] |= heard[:-2] & heard[2:]  # a knock or a gust does not stop the rotors
+    for start, stop in runs_of(heard):
+        heard[start:stop] = rolling_median(windows.snr[start:stop], windows.rules.stretch) >= 1
+    return ~heard
+
+
+def mains_hum(windows: Windows) -> Mask:
+    """Hum at 100 or 120 Hz passes for the shaft line of an unbalanced propeller."""
+    return windows.over & (windows.records["mains_share"] >= windows.rules.max_mains_share)
+
+
+def impulsive(windows: Windows) -> Mask:
+    """Rotors sound all the time. Knocks and keys ring at one pitch too, but between pauses."""
+    return np.asarray(windows.median("rattle") > windows.rules.max_crest_db)
+
+
+def other_machine(windows: Windows) -> Mask:
+    """Lines that the drone explains too badly even for a fault in it."""
+    return np.asarray(windows.median("speed_fit") < windows.rules.min_speed_fit * windows.depth)
+
+
+def other_speed(windows: Windows) -> Mask:
+    """The drone explains the lines well, and better, at another speed than the one read."""
+    records, rules = windows.records, windows.rules
+    length = 2 * rules.brief - 1  # so that it holds for anything long enough to raise an alarm
+    gain = rolling_median(records["best_fit"] - records["speed_fit"], length)
+    fits = rolling_median(records["best_fit"], length) >= rules.other_speed_fit
+    return np.asarray(fits & (gain * windows.depth > rules.other_speed_gain))
+
+
+def out_of_range(windows: Windows) -> Mask:
+    """Symptoms are measured only within the range in which the tachometer follows the rotors."""
+    ratio = windows.records["rpm"] / (windows.rpm or np.nan)
+    is_drone = windows.judged | (windows.records["speed_fit"] > windows.rules.sure_speed_fit)
+    return np.asarray(is_drone & (abs(np.log(ratio)) > windows.rules.speed_range))
+
+
+def passing_tones(windows: Windows) -> Mask:
+    """Faint lines that come and go while the sound stays are a background's."""
+    rules, judged, level = windows.rules, windows.judged, windows.records["level"]
+    if not judged.any() or np.median(windows.snr[judged]) >= rules.clear_snr:
+        return np.zeros_like(judged)
+    as_loud = abs(level - np.median(level[judged])) < rules.as_loud_db
+    as_loud &= windows.states != State.CLIPPED
+    return np.asarray(judged & (np.sum(judged & as_loud) < rules.heard_share * as_loud.sum()))
+
+
+def clipped(windows: Windows) -> Mask:
+    return np.asarray(windows.records["clipped"] >= windows.rules.clipped_share)
+
+
+def idling(windows: Windows) -> Mask:
+    """Far quieter than the flight: on the ground, before or after it."""
+    quiet = windows.records["level"] <= windows.in_flight("level") - windows.rules.idle_db
+    return np.asarray(quiet & (windows.over | ~windows.judged))
+
+
+def stopped(windows: Windows) -> Mask:
+    """Noise can only add to the rotors' lines. Where less is left than those, they have stopped."""
+    records, rules = windows.records, windows.rules
+    lines = "level" if rules.bare_motor else "blade_pass_level"
+    gone = records[lines] < windows.in_flight(lines) - rules.stopped_db
+    no_louder = records["level"] < windows.in_flight("level") + rules.as_loud_db
+    return np.asarray(gone & no_louder & ~windows.judged & (windows.states != State.CLIPPED))
+
+
+def no_flight(windows: Windows) -> Mask:
+    """Where nothing is judged, only a sound that may be the drone is drowned flight."""
+    rules = windows.rules
+    unknown = windows.median("speed_fit") < rules.min_speed_fit
+    unknown |= (windows.similarity < rules.min_similarity) & (windows.snr < rules.faint_snr)
+    return np.asarray((windows.states == State.DROWNED) & unknown & ~windows.judged.any())
+
+
+def machine_instead(windows: Windows) -> Mask:
+    """Where nothing is judged, lasting lines are reported as another machine's."""
+    lines = windows.median("line_depth") > windows.rules.machine_lines_db
+    return np.asarray((windows.states == State.OFF) & lines & ~windows.judged.any())
+
+
+def dropout(windows: Windows) -> Mask:
+    """Digital silence that breaks into a flight: a recorder that dies is not a landing."""
+    silent = windows.records["level"] < windows.rules.silence_db
+    for start, stop in runs_of(silent):  # the window before it may be half silent
+        silent[start:stop] = (windows.states[max(0, start - 2) : start] != State.OFF).any()
+    return np.asarray(silent & windows.judged.any())
+
+
+def noise_burst(windows: Windows) -> Mask:
+    """Much louder than the rest of the flight, with lines that are not clear."""
+    level, rules = windows.records["level"], windows.rules
+    loud = level > np.percentile(level[windows.judged], 25) + rules.burst_db
+    return np.asarray(loud & (windows.snr < rules.clear_snr))
+
+
+def unrecognised(windows: Windows) -> Mask:
+    """The lines are not recognisably this drone's."""
+    return windows.similarity < windows.rules.min_similarity
+
+
+def doubled_speed(windows: Windows) -> Mask:
+    """An unbalanced propeller at twice the speed has its shaft line on the blade-pass line."""
+    return np.asarray(windows.median("octave_above") > windows.rules.max_octave_above)
+
+
+GATE: list[tuple[State, Rule]] = [
+    (State.DROWNED, faint_lines),
+    (State.DROWNED, mains_hum),
+    (State.DROWNED, impulsive),
+    (State.UNLIKE, other_machine),
+    (State.OTHER_SPEED, other_speed),
+    (State.OTHER_SPEED, out_of_range),
+    (State.CLIPPED, clipped),
+    (State.DROWNED, passing_tones),
+    (State.OFF, idling),
+    (State.OFF, stopped),
+    (State.OFF, no_flight),
+    (State.UNLIKE, machine_instead),
+    (State.SILENT, dropout),
+]
+# Healthy has to be earned: these apply after scoring, to the windows that raise no alarm.
+GATE_OF_HEALTH: list[tuple[State, Rule]] = [
+    (State.DROWNED, noise_burst),
+    (State.UNLIKE, unrecognised),
+    (State.UNLIKE, doubled_speed),
+]
+_NEED_PROPELLERS = {
+    impulsive,
+    other_machine,
+    other_speed,
+    passing_tones,
+    noise_burst,
+    doubled_speed,
+}

@@ -1,4 +1,4 @@
-"""A recording as batches of windows, with what only its stored samples can show."""
+"""A recording as batches of windows, with the share of each that is clipped."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -10,9 +10,9 @@ from rotorear.audio.reading import runs
 from rotorear.config import WINDOW_SECONDS
 from rotorear.errors import UnusableAudioError
 
-_RAIL = 0.0005  # a sample this near either extreme, as a share of their distance, is at the rail
-_FEW_LEVELS = 32
-_PIECES_A_SECOND = 2
+_RAIL = 0.0005  # of the peak-to-peak range: a sample this near either extreme counts as clipped
+_FEW_LEVELS = 32  # quiet 8-bit audio takes no more values
+PIECES_A_SECOND = 2
 
 
 class Listener:
@@ -38,7 +38,7 @@ class Listener:
                 raise UnusableAudioError(
                     self.source, f"is sampled at {rate} Hz; the model needs {self.rate} Hz or more"
                 )
-            for piece in rebatch(blocks, rate // _PIECES_A_SECOND):
+            for piece in rebatch(blocks, rate // PIECES_A_SECOND):
                 self._rails.append((self.seconds + len(piece) / rate / 2, _at_rails(piece.ravel())))
                 self.seconds += len(piece) / rate
                 yield piece, rate
@@ -48,7 +48,7 @@ class Listener:
         shares = []
         while self._rails and self._rails[0][0] < self._clipped_until:
             shares.append(self._rails.popleft()[1])
-        if len(shares) >= _PIECES_A_SECOND:  # else it is the last window, mostly the one before
+        if len(shares) >= PIECES_A_SECOND:  # else it is the last one, overlapping the previous
             self._clipped = sum(shares) / len(shares)
         return self._clipped
 
@@ -61,4 +61,4 @@ def _at_rails(samples: Samples) -> float:
     count += np.count_nonzero(samples <= low + margin) if low else 0
     share = count / len(samples)
     coarse = share > 0.01 and high - low < 0.25 and len(np.unique(samples)) <= _FEW_LEVELS
-    return 0.0 if coarse else float(share)  # quiet 8-bit audio has only a few values to take
+    return 0.0 if coarse else float(share)

@@ -40,21 +40,16 @@ def read_monitor(path: Path, settings: Settings) -> Monitor:
     if not path.is_file():
         raise RotorearError(f"There is no model at {path}. `rotorear enroll` makes one.")
     if path.suffix.lower() == ".onnx":
-        return OnnxModel(path.read_bytes(), path).monitor()
+        model = OnnxModel(path.read_bytes(), path)
+        return Monitor.restore(model, model.description["enrolment"])
     if not importlib.util.find_spec("torch"):
         raise RotorearError(
             f"{path} needs torch. Where that is installed, `rotorear export drone.onnx --model "
             f"{path.name}` writes a model that does not."
         )
-    from rotorear.monitor.format1 import Format1Monitor
-    from rotorear.monitor.torchmodel import TorchModel
-    from rotorear.runtime.device import choose_device
+    from rotorear.monitor import torchmodel
     from rotorear.storage.modelfile import read_model
 
-    content = read_model(path)
-    if (enrolment := content.get("enrolment")) is None:
+    if "enrolment" not in (content := read_model(path)):
         raise RotorearError(f"{path} has no threshold. `rotorear enroll` makes a model with one.")
-    device = choose_device(settings)
-    if "sound" in enrolment:
-        return Format1Monitor.read(content, path, settings, device)
-    return Monitor.restore(TorchModel.restore(content, path, settings, device), enrolment)
+    return Monitor.restore(torchmodel.restore(content, path, settings), content["enrolment"])

@@ -1,48 +1,38 @@
-"""An enrolled drone. Nothing here needs torch: a model is anything that measures windows."""
+"""An enrolled drone. Nothing here needs torch.
+
+A scan takes four steps: `scanning` measures each window, `gate` says whether it can be judged,
+`threshold` scores it, and `verdict` gives the finding or the event. `rules` has their thresholds.
+"""
 
 import base64
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 
-from rotorear.audio import Block, Samples, Source
+from rotorear.audio import Source
 from rotorear.config import WINDOW_SECONDS
 from rotorear.errors import RotorearError
-from rotorear.lines.bands import HealthyProfile, Profile
+from rotorear.lines.bands import HealthyProfile
 from rotorear.monitor.finding import Event, Finding
-from rotorear.monitor.gate import Gate
 from rotorear.monitor.pushing import PushStream
-from rotorear.monitor.records import Records
-from rotorear.monitor.scanning import Scan, WindowBatch
+from rotorear.monitor.recognition import Signature
+from rotorear.monitor.rules import Rules
+from rotorear.monitor.scanning import Enrolment, Model, Scan, WindowBatch
 from rotorear.monitor.threshold import Calibration
 from rotorear.runtime.progress import progress
 
 
-class Model(Protocol):
-    rate: int
-    batch_size: int
-
-    def measure(self, audio: Samples) -> tuple[Records, Profile]:
-        """(n, samples) -> a record for each window, and (n, bands) of its spectrum."""
-
-    def save(self, path: Path, enrolment: dict[str, Any]) -> None: ...
-
-
 @dataclass(frozen=True)
-class Monitor:
+class Monitor(Enrolment):
     """A model of one drone's healthy sound, and the rules that judge by it."""
 
-    model: Model = field(repr=False)
-    calibration: Calibration
-    gate: Gate
-    healthy: HealthyProfile = field(repr=False)
-    rpm: float | None  # as enrolled; None if no blade-pass lines were heard
-    limits: dict[str, float]  # from which each symptom is named as a cause
     moment: bytes = field(default=b"", repr=False)  # a few enrolled seconds, as an MP3
+    # The smallest planted fault of each kind that was caught, or None if none was.
+    smallest_faults: dict[str, float | None] = field(default_factory=dict)
 
     @property
     def rate(self) -> int:
@@ -58,7 +48,7 @@ class Monitor:
 
         `observe` sees each batch of windows, and `on_event` each change of state as it happens.
         """
-        scan = self._start(source := as_source(source))
+        scan = Scan(self, source := as_source(source))
         with progress(str(source), None, "s") as bar:
             for batch in scan.batches(1 if on_event else self.model.batch_size):
                 if observe:
@@ -69,9 +59,9 @@ class Monitor:
                     on_event(event)
         return scan.finding()
 
-    def stream(self, rate: int, name: str = "stream") -> PushStream:
+    def stream(self, rate: int, name: str = "stream", channels: int | None = None) -> PushStream:
         """A scan that samples are pushed into."""
-        return PushStream(self._start, rate, name)
+        return PushStream(self, rate, name, channels)
 
     def save(self, path: Path | str) -> None:
         """Write a model file. One that is already there is kept beside it."""
@@ -81,28 +71,45 @@ class Monitor:
         """All but the model, as plain values."""
         return {
             "calibration": asdict(self.calibration),
-            "gate": asdict(self.gate),
+            "rules": asdict(self.rules),
             "healthy": {key: values.tolist() for key, values in asdict(self.healthy).items()},
+            "templates": self.signature.templates.tolist(),
             "rpm": self.rpm,
             "limits": self.limits,
             "moment": base64.b64encode(self.moment).decode(),
+            "smallest_faults": self.smallest_faults,
         }
 
     @classmethod
-    def restore(cls, model: Model, enrolment: dict[str, Any]) -> Self:
-        healthy = {key: np.array(values, "f4") for key, values in enrolment["healthy"].items()}
+    def restore(cls, model: Model, stored: dict[str, Any]) -> Self:
+        healthy = HealthyProfile(**{k: np.array(v, "f4") for k, v in stored["healthy"].items()})
+        templates = np.array(stored.get("templates", [healthy.mean]), "f4")
         return cls(
-            model,
-            Calibration(**enrolment["calibration"]),
-            Gate(**enrolment["gate"]),
-            HealthyProfile(**healthy),
-            enrolment["rpm"],
-            enrolment["limits"],
-            base64.b64decode(enrolment.get("moment", "")),
+            calibration=Calibration(**stored["calibration"]),
+            rules=Rules(**stored["rules"])
+            if "rules" in stored
+            else _earlier_rules(stored, healthy),
+            rpm=stored.get("rpm"),
+            limits=stored.get("limits", {}),
+            model=model,
+            healthy=healthy,
+            signature=Signature(healthy.hertz, templates, stored.get("rpm")),
+            moment=base64.b64decode(stored.get("moment", "")),
+            smallest_faults=stored.get("smallest_faults", {}),
         )
 
-    def _start(self, source: Source, blocks: Iterable[Block] | None = None) -> Scan:
-        return Scan(self, source, blocks)
+
+def _earlier_rules(stored: dict[str, Any], healthy: HealthyProfile) -> Rules:
+    """Earlier releases stored no template but the mean. The more the enrolled lines varied about
+    that, as they do between manoeuvres, the less likeness to it can be asked for."""
+    above_rumble = healthy.hertz > 100
+    variation = healthy.spread[above_rumble].max() / healthy.mean[above_rumble].max()
+    scale = float(np.interp(variation, (0.33, 0.55), (1, 0.55)))
+    return Rules(
+        bare_motor=not stored.get("gate", {}).get("propellers", True),
+        min_similarity=scale * Rules.min_similarity,
+        min_speed_fit=0.9 * scale * Rules.min_speed_fit,
+    )
 
 
 def as_source(audio: object) -> Source:

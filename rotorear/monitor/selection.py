@@ -1,174 +1,132 @@
 """Reading the recordings to enrol, and choosing the windows that are fit to learn from."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from rotorear.audio import Recording, Samples, Source, rebatch
+from rotorear.audio import Recording, Samples, Source
 from rotorear.clips import Clip, Clips, Rows, fingerprint
 from rotorear.config import WINDOW_SECONDS
 from rotorear.detectors.base import Detector
 from rotorear.detectors.orders import SYMPTOMS, OrderDetector
 from rotorear.errors import RotorearError, UnusableAudioError
-from rotorear.lines.bands import Profile
-from rotorear.monitor.gate import UNHEARD, Gate, State
+from rotorear.monitor.gate import GATE, REASONS, State, Windows
 from rotorear.monitor.listening import Listener
-from rotorear.monitor.records import Records, runs_of
-from rotorear.monitor.scanning import NO_ROTORS
-from rotorear.monitor.threshold import sustained
-from rotorear.monitor.torchmodel import TorchModel, at_one_level, to_records
+from rotorear.monitor.recognition import Signature
+from rotorear.monitor.records import Mask, rolling_median, runs_of
+from rotorear.monitor.rules import Rules
+from rotorear.monitor.torchmodel import TorchModel
 from rotorear.runtime.progress import progress
-from rotorear.runtime.torchstate import plain_torch
 
 log = logging.getLogger(__name__)
 
 MAX_HOURS = 4
 _LOSSLESS = (".wav", ".flac", ".aif", ".aiff", ".w64")
-_TWIN_CORRELATION = 0.6  # two flights of one mission reach 0.2, and a 16 kbit/s copy 0.8
-_LOUD_DB = 10
-_MOTOR_LINES_DB = 8
+_REASONS = REASONS | {
+    State.JUDGED: REASONS[State.OFF],
+    State.OTHER_SPEED: "is far from the other recordings' speed",
+}
 
-Indices = NDArray[np.intp]
-
-
-@dataclass(frozen=True)
-class Flight:
-    """Windows of one recording."""
-
-    source: Source
-    numbers: Indices
-    audio: Samples  # at one level
-    rows: Samples  # of the order detector
-    clipped: Samples
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def only(self, chosen: NDArray[np.bool_]) -> "Flight":
-        kept = {
-            name: getattr(self, name)[chosen] for name in ("numbers", "audio", "rows", "clipped")
-        }
-        return replace(self, **kept)
+# A recording's windows: each one's number, share of clipped samples, audio, and row of `orders`.
+Flight = NDArray[np.void]
+Flights = dict[Source, Flight]
 
 
 def read_flights(
-    sources: Sequence[Source], orders: OrderDetector
-) -> tuple[list[Flight], list[UnusableAudioError]]:
-    """Every recording that can be read, once."""
-    flights: list[Flight] = []
-    unusable, room = [], MAX_HOURS * 3600 // WINDOW_SECONDS
-    front_end = orders.host_front_end().apply
+    sources: list[Source], orders: OrderDetector, rules: Rules, left_out: list[UnusableAudioError]
+) -> Flights:
+    """Every recording that can be read. Of two copies, it keeps the lossless one."""
+    flights: Flights = {}
+    room, front_end = MAX_HOURS * 3600 // WINDOW_SECONDS, orders.host_front_end().apply
     with progress("Listening", len(sources), "file") as bar:
-        for source in sources:
+        for source in sorted(sources, key=lambda s: Path(str(s)).suffix.lower() not in _LOSSLESS):
             listener, batches = Listener(source, orders.settings.sr), []
             try:
                 for audio, clipped in listener.batches(32):
-                    levelled = at_one_level(torch.from_numpy(audio)).numpy()
-                    batches.append((levelled, front_end(audio), np.array(clipped, "f4")))
+                    batches.append((np.array(clipped, "f4"), audio, front_end(audio)))
                     if (room := room - len(audio)) < 0:
                         raise RotorearError(f"Enrolment takes at most {MAX_HOURS} hours of audio.")
             except UnusableAudioError as error:
-                unusable.append(error)
+                left_out.append(error)
                 continue
             if listener.damage:
                 log.warning("%s %s.", source, listener.damage)
-            columns = [np.concatenate(column) for column in zip(*batches, strict=True)]
-            _add_once(flights, Flight(source, np.arange(len(columns[0])), *columns), orders)
+            flight = _as_flight(*map(np.concatenate, zip(*batches, strict=True)))
+            # A copy would be heard in training while its twin is held out.
+            copies = (
+                s for s in flights if _correlation(flights[s], flight) > rules.copy_correlation
+            )
+            if (original := next(copies, None)) is None:
+                flights[source] = flight
+            else:
+                log.info("%s is a copy of %s, and is left out.", source, original)
             bar.update()
-    return flights, unusable
+    return flights
 
 
-def _add_once(flights: list[Flight], new: Flight, orders: OrderDetector) -> None:
-    """A copy, even in another codec, would be heard in training while its twin is held out."""
-
-    def likeness(old: Flight) -> float:
-        """The correlation of each band's chance ups and downs, which no second flight repeats."""
-        shared = min(len(old), len(new))
-        if max(len(old), len(new)) > shared + 1 or shared < 2:
-            return float(np.array_equal(old.rows, new.rows))
-        loudest = np.argsort(old.rows[1:shared, -1])[shared // 2 - 1 :][-16:]
-        bands = slice(orders.orders.offset(4), orders.orders.offset(64), 2)
-        steps = [f.rows[loudest + 1, bands] - f.rows[loudest, bands] for f in (old, new)]
-        first, second = (step[:, 4:] - step[:, :-4] for step in steps)
-        norms = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
-        return float(np.median((first * second).sum(1) / (norms + 1e-9)))
-
-    for number, old in enumerate(flights):
-        if likeness(old) > _TWIN_CORRELATION:
-            if _is_lossless(new) and not _is_lossless(old):
-                flights[number], old, new = new, new, old
-            log.info("%s is a copy of %s, and is left out.", new.source, old.source)
-            return
-    flights.append(new)
+def _as_flight(clipped: Samples, audio: Samples, rows: Samples) -> Flight:
+    fields = [("audio", "f4", audio.shape[1:]), ("row", "f4", rows.shape[1:])]
+    dtype = np.dtype([("number", "i4"), ("clipped", "f4"), *fields])
+    return np.asarray(np.rec.fromarrays([np.arange(len(audio)), clipped, audio, rows], dtype=dtype))
 
 
-def _is_lossless(flight: Flight) -> bool:
-    return Path(str(flight.source)).suffix.lower() in _LOSSLESS
+def _correlation(first: Flight, second: Flight) -> float:
+    """Of the bands' chance ups and downs, which another codec keeps and no other flight repeats."""
+    shared = min(len(first), len(second))
+    if max(len(first), len(second)) > shared + 1 or shared < 2:
+        return float(np.array_equal(first["row"], second["row"]))
+    loudest = np.argsort(first["row"][1:shared, -1])[shared // 2 - 1 :][-16:]
+    bands = slice(first["row"].shape[1] // 10, first["row"].shape[1] // 3, 2)  # 80 Hz to 1.8 kHz
+    steps = [f["row"][loudest + 1, bands] - f["row"][loudest, bands] for f in (first, second)]
+    a, b = (step[:, 4:] - step[:, :-4] for step in steps)
+    norms = np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
+    return float(np.median((a * b).sum(1) / (norms + 1e-9)))
+
+
+def is_loud(flight: Flight, rules: Rules) -> Mask:
+    """A first guess at where the drone flies."""
+    level = flight["row"][:, -1]
+    return np.asarray(level > rolling_median(level, rules.stretch).max() - rules.loud_db)
 
 
 def steady_flights(
-    flights: Sequence[Flight], orders: OrderDetector
-) -> tuple[list[Flight], list[UnusableAudioError]]:
-    """Each recording's steady flight, as told by a first fit to the loud windows of them all."""
-    loud = [f.only(f.rows[:, -1] > sustained(f.rows[:, -1]).max() - _LOUD_DB) for f in flights]
-    orders.fit(as_clips(loud, orders, reuse_rows=True))
-    gate, steady, unusable = Gate(bool(orders.propellers)), [], []
-    running = gate.propellers or _has_lines(np.concatenate([f.rows for f in loud]), orders)
-    for flight in flights:
-        records = measure(flight, orders)[0]
-        symptoms = np.stack([records[name] for name in SYMPTOMS], 1)
-        over = np.asarray((symptoms > orders.limits.tolist()).any(1))
-        states = gate.states(records, over)
-        chosen = (states == State.JUDGED) & running
+    flights: Flights, orders: OrderDetector, rules: Rules, left_out: list[UnusableAudioError]
+) -> Flights:
+    """What the gate lets through, once `orders` is fitted to the loud windows."""
+    model, steady = TorchModel(orders), {}
+    measured = {source: model.measure(f["audio"], f["row"]) for source, f in flights.items()}
+    loud = np.concatenate([measured[source][1][is_loud(f, rules)] for source, f in flights.items()])
+    # Of the mean alone, since a stray recording would get a template to itself.
+    signature = Signature(model.hertz, loud.mean(0, keepdims=True), orders.rpm)
+    gate = [(state, rule) for state, rule in GATE if state != State.UNLIKE]
+    for source, (records, profiles) in measured.items():
+        records["clipped"] = flights[source]["clipped"]
+        signature.compare(profiles, rules.stretch, records)
+        over = (np.stack([records[name] for name in SYMPTOMS], 1) > orders.limits.tolist()).any(1)
+        states = Windows(records, np.asarray(over), rules, orders.rpm).apply(gate)
+        chosen = states == State.JUDGED
         for start, stop in runs_of(chosen):  # next to a stop lie the take-off and the landing
-            if stop - start > gate.shortest_run:
+            if stop - start > rules.brief:
                 chosen[start], chosen[stop - 1] = start == 0, stop == len(chosen)
-        if chosen.any() and np.mean(over[chosen]) < 0.25:  # then those are knocks or words
+        if np.sum(over & chosen) < rules.knock_share * chosen.sum():
             chosen &= ~over
-        if chosen.sum() >= min(2, len(flight)):
-            steady.append(flight.only(chosen))
-            continue
-        clipped, reason = np.mean(states == State.CLIPPED) > 0.25, NO_ROTORS
-        if np.mean(states == State.FOREIGN) > 0.5:
-            reason += " near the other recordings' speed"
-        unusable.append(
-            UnusableAudioError(flight.source, UNHEARD[State.CLIPPED] if clipped else reason)
-        )
-    return steady, unusable
+        if chosen.sum() >= min(2, len(chosen)):
+            steady[source] = flights[source][chosen]
+        else:
+            reason = _REASONS[State(int(np.bincount(states).argmax()))]
+            left_out.append(UnusableAudioError(source, reason))
+    return steady
 
 
-def _has_lines(rows: Samples, orders: OrderDetector) -> bool:
-    """Whether there is any machine at all: even a bare motor whines."""
-    with plain_torch(orders.device):
-        some = torch.from_numpy(rows[:: 1 + len(rows) // 256]).to(orders.device)
-        whine = orders.orders.unpack(some).steady.prominence[:, orders.orders.hertz > 1000]
-        return bool(whine.amax(1).median() > _MOTOR_LINES_DB)
-
-
-def measure(flight: Flight, orders: OrderDetector) -> tuple[Records, Profile]:
-    model = TorchModel(orders)
-    with plain_torch(orders.device):
-        batches = torch.from_numpy(flight.rows).split(model.batch_size)
-        parts = [to_records(*model.of_rows(rows.to(orders.device))) for rows in batches]
-    records, profiles = map(np.concatenate, zip(*parts, strict=True))
-    records["clipped"] = flight.clipped
-    return records, profiles
-
-
-def as_clips(flights: Sequence[Flight], detector: Detector, *, reuse_rows: bool = False) -> Clips:
-    """A clip for each window, with a detector's rows of it."""
-    key, front_end = detector.host_front_end()
-    rate, clips = detector.settings.sr, []
-    for flight in flights:
-        rows = flight.rows
-        if not reuse_rows:
-            rows = np.concatenate([*map(front_end, rebatch([flight.audio], 32))])
-        for number, audio, row in zip(flight.numbers, flight.audio, rows, strict=True):
-            clip = Clip(f"{flight.source}#{number}", Recording(audio, rate))
+def as_clips(flights: Flights, detector: Detector, rows: Samples | None = None) -> Clips:
+    """A clip for each window, with these rows of the detector's; by default, those of `orders`."""
+    rate = detector.settings.sr
+    clips: list[Rows] = []
+    for source, flight in flights.items():
+        for number, _, audio, row in flight:
+            clip = Clip(f"{source}#{number}", Recording(audio, rate))
+            row = row if rows is None else rows[len(clips)]
             clips.append(Rows(clip, fingerprint([audio]), 1, [row[None]].copy))
-    return Clips(clips, rate, detector.settings.window, key)
+    return Clips(clips, rate, detector.settings.window, detector.front_end_key)

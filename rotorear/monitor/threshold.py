@@ -1,26 +1,20 @@
-"""From window scores to a recording's score, and from healthy recordings to a threshold."""
+"""Step 3 of a scan: from windows' figures to a score through time, and the threshold for it."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
 from rotorear.config import DEFAULT_FALSE_ALARM_RATE
-from rotorear.monitor.records import Records
-
-Scores = NDArray[np.float64]
-
-STRETCH = 7  # windows; a median over these passes over anything that touches up to three
-BRIEF, GROSS = 3, 1.4  # a symptom that is this many times its limit need last only these windows
+from rotorear.monitor.records import Records, rolling_median
+from rotorear.monitor.records import Scores as Scores
+from rotorear.monitor.rules import Rules
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """A threshold, and how much stands behind it."""
+    """A threshold, and how much stands behind it. A log knows a model by a digest of these."""
 
     threshold: float
     false_alarm_rate: float
@@ -49,79 +43,86 @@ class Calibration:
         return float(betaincinv(above + 1, below, 0.95)) if below > 0 else 1.0
 
     def window_scores(self, records: Records) -> Scores:
-        """Each window's own score."""
+        """Each window's score by itself."""
         ratios = [records[name] / limit for name, limit in self.limits.items()]
         return np.asarray(np.max(ratios or [records["score"]], axis=0), float)
 
-    def timeline(self, records: Records) -> Scores:
+    def timeline(self, records: Records, rules: Rules) -> Scores:
         """The score through time, over consecutive windows that are judged."""
         if not self.limits:
-            return timeline(records["score"].astype(float), self.spread)
-        scores = [lasting(records[name]) / limit for name, limit in self.limits.items()]
+            return detector_timeline(records["score"], self.spread, rules.stretch)
+        scores = [sustained(records[name], rules) / limit for name, limit in self.limits.items()]
         return np.asarray(np.max(scores, axis=0), float).round(3)
 
 
-def robust_std(scores: Scores) -> float:
-    """A standard deviation from the median deviation, which outliers do not inflate."""
-    return 1.4826 * float(np.median(abs(scores - np.median(scores))))
+def sustained(symptom: Scores, rules: Rules) -> Scores:
+    """A symptom's rolling median or, where it is gross for a few windows on end, its size there."""
+    median = rolling_median(symptom, rules.stretch)
+    if len(symptom) < rules.brief:
+        return median
+    least = np.pad(sliding_window_view(symptom, rules.brief).min(1), rules.brief - 1)
+    brief = sliding_window_view(least, rules.brief).max(1)
+    return np.asarray(np.maximum(median, brief / rules.gross))
 
 
-def sustained(scores: NDArray[np.floating[Any]], stretch: int = STRETCH) -> Scores:
-    """For each window, the median of the stretch around it."""
-    if len(scores) <= stretch:
-        return np.full(len(scores), np.median(scores))
-    medians = np.median(sliding_window_view(scores, stretch), axis=1)
-    return np.asarray(np.pad(medians, stretch // 2, "edge"))
-
-
-def lasting(symptom: Scores) -> Scores:
-    """A symptom where it is sustained, or is gross for a few windows on end."""
-    if len(symptom) < BRIEF:
-        return sustained(symptom)
-    least = np.pad(sliding_window_view(symptom, BRIEF).min(1), BRIEF - 1)
-    return np.asarray(
-        np.maximum(sustained(symptom), sliding_window_view(least, BRIEF).max(1) / GROSS)
-    )
-
-
-def timeline(scores: Scores, spread: float) -> Scores:
-    """A detector's sustained scores, on a scale that does not favour any length of recording.
+def detector_timeline(scores: Scores, spread: float, stretch: int) -> Scores:
+    """A detector's rolling median, on a scale that does not favour any length of recording.
 
     A long recording has more chances of a high stretch, and a very short one has a less steady
     median; each gets an allowance for that. What lasts for most of the recording needs none.
     """
-    windows, local = len(scores), sustained(scores)
-    if windows < STRETCH:
-        return local - 2 * spread * (1 / math.sqrt(windows) - 1 / math.sqrt(STRETCH))
-    allowance = 0.5 * spread * math.log(windows / STRETCH)  # medians vary half as much as windows
+    windows, local = len(scores), rolling_median(scores, stretch)
+    if windows < stretch:
+        return local - 2 * spread * (1 / math.sqrt(windows) - 1 / math.sqrt(stretch))
+    allowance = 0.5 * spread * math.log(windows / stretch)  # medians vary half as much as windows
     return np.asarray(np.maximum(local - allowance, np.minimum(local, np.median(local))))
 
 
-def choose_threshold(
-    held_out: Sequence[float], recordings: int, rate: float, spread: float
-) -> float:
-    """The conformal quantile of a detector's held-out scores. If there are too few recordings,
-    healthy scores are taken to get e times rarer with each further `spread`."""
-    ordered, rank = sorted(held_out), _rank(recordings, rate)
-    if rank <= recordings == len(ordered):
-        return ordered[rank - 1]
-    return ordered[-1] + spread * max(0.0, -math.log((recordings + 1) * rate))
+def calibrate_symptoms(
+    draft: Calibration, held_out: dict[str, Records], sizes: dict[str, float], rules: Rules
+) -> Calibration:
+    """A limit is the symptom's physical size, unless held-out recordings show more when healthy."""
+    rate, limits = draft.false_alarm_rate, {}
+    # It is 1 at the default rate, and moves from there along a Gaussian tail.
+    threshold = round(math.sqrt(math.log(rate) / math.log(DEFAULT_FALSE_ALARM_RATE)), 3)
+    for name in (name for name, size in sizes.items() if math.isfinite(size)):
+        seen = sorted(sustained(records[name], rules).max() for records in held_out.values())
+        lower, upper = np.quantile(seen, [0.25, 0.75])
+        # With too few for the conformal quantile, one odd recording must not blunt the rest.
+        size, rank = sizes[name], _conformal_rank(len(seen), rate)
+        healthy = seen[rank - 1] if rank <= len(seen) else upper
+        if name == "imbalance":  # a few recordings may all be from a well-balanced day
+            size *= 1 + rules.imbalance_margin / draft.recordings
+        elif name == "off_speed" and seen[0] >= size:  # each is one manoeuvre, unlike the others
+            healthy = 0
+        elif name == "off_speed":  # where manoeuvres vary, the next may lie further out
+            healthy = max(
+                healthy, upper + rules.pattern_fence * (upper - lower) / max(1, len(seen) - 2)
+            )
+        limits[name] = max(size, float(healthy) / threshold)
+    calibration = replace(draft, threshold=threshold, limits=limits)
+    return replace(calibration, held_out=_peaks(calibration, held_out, rules))
 
 
-def symptom_threshold(rate: float) -> float:
-    """1 at the default rate, and from there along a Gaussian tail."""
-    return round(math.sqrt(math.log(rate) / math.log(DEFAULT_FALSE_ALARM_RATE)), 3)
+def calibrate_detector(
+    draft: Calibration, held_out: dict[str, Records], rules: Rules
+) -> Calibration:
+    """The threshold is the conformal quantile of the held-out recordings' scores. If they are too
+    few, healthy scores are taken to get e times rarer with each further `spread`."""
+    scores = np.concatenate(list(held_out.values()))["score"].astype(float)
+    spread = 1.4826 * float(np.median(abs(scores - np.median(scores))))  # a robust deviation
+    peaks = _peaks(replace(draft, spread=spread), held_out, rules)
+    seen, count, rate = sorted(peaks.values()), draft.recordings, draft.false_alarm_rate
+    if (rank := _conformal_rank(count, rate)) <= count == len(seen):
+        threshold = seen[rank - 1]
+    else:
+        threshold = seen[-1] + spread * max(0.0, -math.log((count + 1) * rate))
+    return replace(draft, threshold=threshold, spread=spread, held_out=peaks)
 
 
-def choose_limit(held_out: Sequence[float], rate: float, size: float) -> float:
-    """A symptom's physical `size`, unless the held-out recordings show more of it when healthy.
-
-    Where they are too few for the conformal quantile, one odd recording must not blunt the rest.
-    """
-    rank = _rank(len(held_out), rate)
-    seen = sorted(held_out)[rank - 1] if rank <= len(held_out) else np.quantile(held_out, 0.75)
-    return max(size, float(seen) / symptom_threshold(rate))
+def _peaks(calibration: Calibration, parts: dict[str, Records], rules: Rules) -> dict[str, float]:
+    return {name: float(calibration.timeline(part, rules).max()) for name, part in parts.items()}
 
 
-def _rank(recordings: int, rate: float) -> int:
+def _conformal_rank(recordings: int, rate: float) -> int:
     return math.ceil((recordings + 1) * (1 - rate) - 1e-9)

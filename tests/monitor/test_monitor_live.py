@@ -38,34 +38,56 @@ def test_pushed_samples_give_timely_events_and_their_files_finding():
     for start in range(0, len(stereo), size := 4999):
         events += [((start + size) / 44100, e) for e in stream.push(stereo[start : start + size])]
     assert [event.state for _, event in events] == STATES
-    told, alarm = events[2]
-    assert 27 < alarm.seconds <= told <= 37
+    heard, alarm = events[2]
+    assert 27 < alarm.seconds <= heard <= 37
     assert (alarm.cause, alarm.rpm) == ("propeller imbalance", pytest.approx(8736, rel=0.01))
     pushed, whole = stream.close(), scan(enrolled(), stereo, 44100)
     assert pushed.score == pytest.approx(whole.score, abs=2e-3)
     assert (pushed.intervals, pushed.seconds) == (whole.intervals, whole.seconds)
 
 
-def test_a_stream_refuses_bad_samples_and_leaves_no_thread():
-    before = set(threading.enumerate())
-    stream = enrolled().stream(RATE)
-    [thread] = set(threading.enumerate()) - before
+def test_a_stream_refuses_bad_samples_and_needs_no_thread():
+    threads, stream = threading.active_count(), enrolled().stream(RATE)
     with pytest.raises(RotorearError, match="NaN"):
         stream.push(np.full(9, np.nan))
     assert [event.state for event in stream.push(flight(83, 8))] == ["healthy"]
-    assert stream.finding().flight_seconds == 8
-    del stream
-    assert not thread.is_alive()
+    assert (stream.finding().flight_seconds, threading.active_count()) == (8, threads)
     with pytest.raises(RotorearError, match="sampled at 8000 Hz"):
         enrolled().stream(8000).push(flight(83, 2))
+
+
+@pytest.mark.parametrize(("size", "channels_first"), [(64, True), (16, True), (64, False)])
+def test_short_pieces_keep_their_layout(size, channels_first):
+    stereo, stream = np.stack([flight(85, 2)] * 2), enrolled().stream(RATE)
+    for piece in np.split(stereo, [*range(size, 2 * RATE, size), 2 * RATE - 3, 2 * RATE - 1], 1):
+        stream.push(piece if channels_first else piece.T)
+    assert stream.close() == replace(scan(enrolled(), stereo), file="stream")
+
+
+def test_a_first_piece_of_either_layout_needs_its_channels_named():
+    with pytest.raises(RotorearError, match=r"stream\(channels=N\)"):
+        enrolled().stream(RATE).push(np.zeros((2, 4)))
+    stream = enrolled().stream(RATE, channels=2)
+    assert stream.push(np.zeros((2, 4))) == []
+    with pytest.raises(RotorearError, match="has 2 channels"):
+        stream.push(np.zeros((3, 100)))
+
+
+@pytest.mark.parametrize("rate", [16001, 22050, 96000])
+def test_pieces_of_any_length_and_rate_give_their_files_finding(rate):
+    sound, stream = soxr.resample(flight(86, 10), RATE, rate), enrolled().stream(rate, "array")
+    cuts = np.sort(np.random.default_rng(rate).integers(len(sound), size=200))
+    assert [e.state for piece in np.split(sound, cuts) for e in stream.push(piece)] == ["healthy"]
+    assert stream.close().timeline == pytest.approx(
+        scan(enrolled(), sound, rate).timeline, abs=2e-3
+    )
 
 
 def test_days_are_summed_up_and_their_records_dropped(monkeypatch):
     sound = np.r_[SORTIE, np.tile(flight(84), 4)]
     whole = scan(enrolled(), sound)
-    monkeypatch.setattr(scanning, "_DAY", 24)
-    monkeypatch.setattr(scanning, "_RECENT", 8)
-    stream = enrolled().stream(RATE, "array")
+    monkeypatch.setattr(scanning, "DAY", 24)
+    stream = replace(enrolled(), rules=replace(enrolled().rules, recent=8)).stream(RATE, "array")
     assert [event.state for event in stream.push(sound)] == [*STATES, "healthy"]
     found = stream.close()
     assert len(found.records) < 32 < len(whole.records)

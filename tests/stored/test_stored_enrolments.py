@@ -1,7 +1,10 @@
 """Enrolments that earlier releases stored open, and judge as they did."""
 
+from pathlib import Path
+
+import numpy as np
 import pytest
-from support.flights import flight, scan
+from support.flights import at_speed, flight, scan, street, whole
 from support.project import stored_scores, unpacked
 
 import rotorear
@@ -22,3 +25,16 @@ def test_a_format_2_enrolment(tmp_path, name):
         found = scan(monitor, flight(seed, faulty=seed == 8))
         assert (found.verdict, found.cause) == (verdict, cause)
         assert [found.score, found.threshold, found.rpm] == pytest.approx(figures, 1e-3, 2e-3)
+
+
+@pytest.mark.parametrize(
+    "name", ["format1/enrolment.pth", "format2/enrolment.pth", "format2/enrolment.onnx"]
+)
+def test_a_stored_enrolment_is_judged_by_the_present_gate(tmp_path, name):
+    monitor = rotorear.load_monitor(unpacked(name, tmp_path))
+    monitor.save(again := tmp_path / f"again{Path(name).suffix}")
+    for loaded in (monitor, rotorear.load_monitor(again)):
+        assert scan(loaded, whole(flight(7))).verdict == "healthy"
+        assert "far from the enrolled speed" in scan(loaded, at_speed(flight(7, 8), 0.5)).reason
+        assert "drops out" in scan(loaded, np.r_[flight(7), 0 * flight(7, 8)]).reason
+        assert scan(loaded, street(10)).reason == "has no running rotors"

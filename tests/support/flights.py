@@ -1,10 +1,15 @@
 """Small, seeded flights for the monitor's tests."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
+import scipy.signal
+import soxr
 
 import rotorear
+from rotorear.simulator.ambience import record_ambience
+from rotorear.simulator.drone import MANOEUVRES, build_airframe, record_flight
 from rotorear.simulator.signals import harmonics, turns
 from support.sounds import RATE, hum
 
@@ -41,3 +46,40 @@ def enrolled():
 
 def scan(monitor, samples, rate=RATE):
     return monitor.scan(rotorear.Recording(samples, rate))
+
+
+def street(seconds, seed=0):
+    white = np.random.default_rng(seed).standard_normal(round(seconds * RATE))
+    return scipy.signal.lfilter([1], [1, -0.8], white)
+
+
+def in_noise(sound, snr, noise=None):
+    noise = street(len(sound) / RATE) if noise is None else noise[: len(sound)]
+    return sound + noise * sound.std() / noise.std() * 10 ** (-snr / 20)
+
+
+def at_speed(sound, speed):
+    return soxr.resample(sound, RATE * speed, RATE)
+
+
+def enroll(sounds, **options):
+    return rotorear.enroll([rotorear.Recording(sound, RATE) for sound in sounds], **options)
+
+
+@functools.cache
+def simulated(even=False):
+    """An enrolment on a simulated quadcopter, and a way to fly it: 14 s, in a site's noise or not.
+
+    Its far rotors are 10-20 dB under the nearest or, if it is `even`, about as loud.
+    """
+    frame = build_airframe("A", np.random.default_rng(3))
+    if even:
+        blade_pass_db = frame.levels_db[:, :, 1:2]
+        frame = replace(frame, levels_db=frame.levels_db - 0.8 * blade_pass_db)
+
+    def fly(way, fault="N", seed=0, site=None):
+        rng = np.random.default_rng(seed)
+        sound = record_flight(frame, way, fault, 14 * RATE, rng).heard[0]
+        return in_noise(sound, 0, record_ambience(site, rng)) if site else sound
+
+    return enroll(fly(way, seed=n) for n, way in enumerate([*MANOEUVRES] * 2, 1)), fly
