@@ -79,7 +79,7 @@ class Windows:
 
     @cached_property
     def depth(self) -> Scores:
-        """From 0 to 1, how far the lines can be gone by: in noise they are shallow."""
+        """From 0 to 1, how far the lines can be relied on: in noise they are shallow."""
         return np.minimum(self.median("line_depth") / self.rules.deep_lines_db, 1)
 
     def median(self, name: str) -> Scores:
@@ -150,8 +150,11 @@ def clipped(windows: Windows) -> Mask:
 
 
 def idling(windows: Windows) -> Mask:
-    """Far quieter than the flight: on the ground, before or after it."""
-    quiet = windows.records["level"] <= windows.in_flight("level") - windows.rules.idle_db
+    """Far quieter than the flight, or slower and somewhat quieter: on the ground."""
+    records, rules = windows.records, windows.rules
+    drop = windows.in_flight("level") - records["level"]
+    slower = (windows.states == State.OTHER_SPEED) & (records["best_rpm"] < (windows.rpm or np.inf))
+    quiet = drop >= np.where(slower, rules.as_loud_db, rules.idle_db)
     return np.asarray(quiet & (windows.over | ~windows.judged))
 
 
@@ -161,7 +164,7 @@ def stopped(windows: Windows) -> Mask:
     lines = "level" if rules.bare_motor else "blade_pass_level"
     gone = records[lines] < windows.in_flight(lines) - rules.stopped_db
     no_louder = records["level"] < windows.in_flight("level") + rules.as_loud_db
-    return np.asarray(gone & no_louder & ~windows.judged & (windows.states != State.CLIPPED))
+    return np.asarray(gone & no_louder & np.isin(windows.states, (State.DROWNED, State.UNLIKE)))
 
 
 def no_flight(windows: Windows) -> Mask:
@@ -173,7 +176,7 @@ def no_flight(windows: Windows) -> Mask:
 
 
 def machine_instead(windows: Windows) -> Mask:
-    """Where nothing is judged, lasting lines are reported as another machine's."""
+    """Where nothing is judged, steady lines are reported as another machine's."""
     lines = windows.median("line_depth") > windows.rules.machine_lines_db
     return np.asarray((windows.states == State.OFF) & lines & ~windows.judged.any())
 

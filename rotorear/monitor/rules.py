@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Rules:
     """They are saved with an enrolment. Lengths are in windows of 2 s."""
 
-    bare_motor: bool = False  # it has no blade-pass lines, so its broad spectrum is gone by
+    bare_motor: bool = False  # it has no blade-pass lines, so it is known by its broad spectrum
 
     # The gate: is it running rotors, this drone, and at a speed that is known?
     faint_snr: float = 0.75  # a window's line SNR may dip to this, among clearer ones

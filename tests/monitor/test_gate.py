@@ -3,7 +3,17 @@
 import numpy as np
 import pytest
 import scipy.signal
-from support.flights import at_speed, enroll, enrolled, flight, in_noise, motors_off, rotors, scan
+from support.flights import (
+    at_speed,
+    enroll,
+    enrolled,
+    flight,
+    in_noise,
+    motors_off,
+    rotors,
+    scan,
+    street,
+)
 from support.sounds import RATE
 
 from rotorear.audio import Damage
@@ -85,6 +95,12 @@ def test_another_speed_is_named_and_not_judged(monitor, faulty, speed):
     finding = scan(monitor, at_speed(flight(61, 16, faulty=faulty), speed))
     assert f"is far from the enrolled speed of {monitor.rpm:,.0f} RPM" in finding.reason
     assert finding.rpm == pytest.approx(8400 * speed * (1.04 if faulty else 1), rel=0.03)
+
+
+def test_part_of_a_flight_at_another_speed_is_unheard_unless_it_is_an_idle(monitor):
+    slow, fast = (at_speed(flight(64, seconds), speed) for seconds, speed in ((6, 0.5), (24, 2)))
+    verdicts = [scan(monitor, np.r_[s, flight(65)]).verdict for s in (slow / 2, slow, fast)]
+    assert verdicts == ["healthy", "unusable", "unusable"]
 
 
 def test_an_imbalance_at_twice_the_speed_does_not_pass_for_health(monitor):
