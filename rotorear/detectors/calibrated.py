@@ -194,4 +194,6 @@ class CalibratedDetector(Detector):
         return deviations.mean(1)
 
     def forward(self, audio: Tensor, group: Any = 0) -> Tensor:
-        return self.score_group(self.front_end(audio), group)
+        # An export passes a tensor, and torch 2.11 cannot trace indexing by one.
+        number: Any = group.item() if isinstance(group, Tensor) else group
+        return self.score_group(self.front_end(audio), number)

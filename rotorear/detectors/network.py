@@ -10,9 +10,9 @@ from torch.nn import functional as F
 
 from rotorear.training import Checkpoints, Loss, TrainingConfig, train
 
-# Rows times weights. A smaller step is many short operations: a second thread gains it a quarter,
-# and makes it three times slower if another program wants that thread's core.
-_WORTH_THREADS = 2 * 10**7
+# Below this batch size times parameter count, training uses one thread. A second would save only
+# a quarter of the time, and triple it whenever another program wants that thread's core.
+_MIN_WORK_FOR_THREADS = 2 * 10**7
 
 
 class _Halving(nn.Conv1d):
@@ -26,17 +26,17 @@ class _Halving(nn.Conv1d):
         return F.conv2d(x, self.weight[:, :, None], None, (1, 2), (0, self.kernel_size[0] // 2))
 
 
-def halving_layers(channels: int, narrow: int) -> list[nn.Module]:
-    """Four convolutions along frequency, to 2 * `narrow` channels and a sixteenth of the bands."""
+def halving_layers(channels: int, width: int) -> list[nn.Module]:
+    """Four convolutions along frequency, to 2 * `width` channels and a sixteenth of the bands."""
     layers: list[nn.Module] = []
-    for width, kernel in ((narrow, 7), (narrow, 5), (2 * narrow, 5), (2 * narrow, 3)):
-        layers += [_Halving(channels, width, kernel), nn.BatchNorm2d(width), nn.ReLU(True)]
-        channels = width
+    for outputs, kernel in ((width, 7), (width, 5), (2 * width, 5), (2 * width, 3)):
+        layers += [_Halving(channels, outputs, kernel), nn.BatchNorm2d(outputs), nn.ReLU(True)]
+        channels = outputs
     return layers
 
 
 def as_image(spectra: Tensor) -> Tensor:
-    """(n, channels, bands) in the form that `halving_layers` take."""
+    """(n, channels, bands) -> (n, channels, 1, bands), channels-last, for `halving_layers`."""
     return spectra.mT.contiguous()[:, None].permute(0, 3, 1, 2)
 
 
@@ -53,9 +53,9 @@ def train_briefly(
     """`train` for so many `steps` an epoch, at a rate that rises to `peak` times lr and falls."""
     # The network is too small to gain from bf16 or a compiler, and batch norm needs two rows.
     size = max(2, settings.batch_size)
-    tiny = size * sum(weight.numel() for weight in network.parameters()) < _WORTH_THREADS
-    # Unlike torch.set_num_threads, this is for the calling thread only, and leaves no trace in MKL.
-    with threadpool_limits(1 if tiny else None, "openmp"):
+    work = size * sum(weight.numel() for weight in network.parameters())
+    # Unlike torch.set_num_threads, this affects the calling thread only, and is fully undone.
+    with threadpool_limits(1 if work < _MIN_WORK_FOR_THREADS else None, "openmp"):
         return train(
             network,
             loss,

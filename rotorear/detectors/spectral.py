@@ -1,4 +1,4 @@
-"""A detector with no network."""
+"""A detector that compares rotor lines with their healthy pattern, with no network."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ _BLADE_PASS_BELOW_HZ = 1000
 @dataclass(frozen=True, kw_only=True)
 class SpectralConfig(CalibratedConfig):
     line_ridge: float = 2.0  # times the mean variance, on the diagonal of the lines' covariance
-    max_deviation: float = 4.0  # one loud line of the background must not pass for a whole comb
+    max_deviation: float = 4.0  # cap on a band, so that one loud tone cannot pass for a comb
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -65,14 +65,14 @@ class SpectralDetector(CalibratedDetector):
             lines = [part[:, number] for part in prominences]
             means, covariances = means_and_covariances(lines, self.settings.line_ridge)
             patterns.append(means)
-            projections.append(_towards(changes[:, :, view], whiteners(covariances)))
-        floors, spreads = means_and_spreads(by_group(self.lines.above_floor))
+            projections.append(_projection(changes[:, :, view], whiteners(covariances)))
+        heights, spreads = means_and_spreads(by_group(self.lines.above_floor))
         self.tensors = {
             "patterns": torch.stack(patterns, dim=1),  # (group, view, band)
             "projections": torch.stack(projections, dim=1),  # (group, view, band, band)
-            "line_means": floors,
+            "line_means": heights,
             "line_spreads": spreads,
-            "combs": torch.stack([self._combs(mean) for mean in floors]),
+            "combs": torch.stack([self._combs(mean) for mean in heights]),
         }
 
     def statistics(self, spectra: Tensor, group: int) -> Tensor:
@@ -85,8 +85,8 @@ class SpectralDetector(CalibratedDetector):
         directions = F.normalize(projected.flatten(1))
         angle = (directions[1:] - directions[0]).norm(dim=1)
         excess = self.lines.above_floor(spectra) - fitted["line_means"]
-        most = self.settings.max_deviation
-        imbalance = ((excess / fitted["line_spreads"]).clamp(-most, most) @ fitted["combs"]).amax(1)
+        cap = self.settings.max_deviation
+        imbalance = ((excess / fitted["line_spreads"]).clamp(-cap, cap) @ fitted["combs"]).amax(1)
         return torch.stack([angle, imbalance], dim=1)
 
     def embed_windows(self, windows: Tensor) -> Tensor:
@@ -103,17 +103,17 @@ class SpectralDetector(CalibratedDetector):
         return (1 - (bands - teeth).abs()).clamp(min=0).sum(2)
 
 
-def _towards(changes: Tensor, whitening: Tensor) -> Tensor:
+def _projection(changes: Tensor, whitening: Tensor) -> Tensor:
     """Whitening that keeps only the directions in which these changes stand out from the noise.
 
-    With the changes as a Gaussian alternative, this is the likelihood ratio's own weighting.
+    It is the weighting of a likelihood-ratio test between noise, and noise plus a Gaussian change.
     Without it, hundreds of bands that hold nothing but background drown the few that matter.
     """
-    together = smoother(changes.shape[-1], _LINE_WIDTH).to(changes.device)
-    together = together / together.diagonal()
-    alternative = changes.mT @ changes / changes.shape[1] * together
-    whitened = whitening.mT @ alternative @ whitening
-    # Its threads meet at every column, which takes a minute if they come to share a core.
+    correlation = smoother(changes.shape[-1], _LINE_WIDTH).to(changes.device)
+    correlation = correlation / correlation.diagonal()
+    covariance = changes.mT @ changes / changes.shape[1] * correlation
+    whitened = whitening.mT @ covariance @ whitening
+    # eigh's threads wait for each other at every column: a minute, if they share a core.
     with threadpool_limits(1, "openmp"):
         strengths, directions = torch.linalg.eigh(whitened)
     strengths = strengths.clamp(min=0)

@@ -1,4 +1,4 @@
-"""Spectra through a bank of narrow filters."""
+"""Power spectra, and a bank of narrow filters to apply to them."""
 
 import math
 
@@ -16,7 +16,7 @@ def power_of(spectrum: Tensor) -> Tensor:
 
 
 class Filterbank(nn.Module):
-    """`spectra @ weights` for (bins, bands) weights, skipping the zeros that are most of them."""
+    """`spectra @ weights` for (bins, bands) weights, which are mostly zeros that it skips."""
 
     def __init__(self, weights: Tensor) -> None:
         super().__init__()
