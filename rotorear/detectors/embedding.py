@@ -1,4 +1,4 @@
-"""A detector that learns what to listen for, from healthy clips alone."""
+"""A detector that scores by distance in an embedding, which it learns from healthy clips alone."""
 
 import math
 from dataclasses import dataclass
@@ -24,13 +24,13 @@ class EmbeddingConfig(CalibratedConfig):
     width: int = 24  # channels of the first two layers; the last two have twice as many
     dimensions: int = 64
     steps: int = 15  # in an epoch, whatever the number of clips
-    ridge: float = 0.5  # times the mean variance, on the diagonal of the embeddings' covariance
+    ridge: float = 0.15  # times the mean variance, on the diagonal of the embeddings' covariance
     speed_steps: tuple[int, ...] = (0, 0, 0, -1, 1, -2, 2, -3, 3)  # drawn evenly; each is a class
-    scoring_steps: tuple[int, ...] = (-2, 0, 2)  # a clip's embeddings at these speeds are joined
-    speed_step: float = 0.03
-    jitter: float = 0.006  # of speed, within a class: no two flights are trimmed alike
+    scoring_steps: tuple[int, ...] = (-2, 0, 2)  # a clip's embeddings at these are concatenated
+    speed_step: float = 0.03  # a step changes the playback speed by this fraction
+    jitter: float = 0.006  # random change of speed within a class, as between healthy flights
     label_smoothing: float = 0.4
-    band_noise: float = 0.5  # in log power, on average; or the clips' own noise is learnt by heart
+    band_noise: float = 0.5  # added to the log power, so that the clips are not memorised
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -46,11 +46,11 @@ class Encoder(nn.Module):
 
     blur: Tensor
 
-    def __init__(self, bands: int, narrow: int, dimensions: int) -> None:
+    def __init__(self, bands: int, width: int, dimensions: int) -> None:
         super().__init__()
         self.register_buffer("blur", smoother(bands, 16), persistent=False)
-        layers = halving_layers(VIEWS + 1, narrow)
-        project = nn.Linear(2 * narrow * math.ceil(bands / 16), dimensions, bias=False)
+        layers = halving_layers(VIEWS + 1, width)
+        project = nn.Linear(2 * width * math.ceil(bands / 16), dimensions, bias=False)
         self.layers = nn.Sequential(*layers, nn.Flatten(), project, nn.BatchNorm1d(dimensions))
 
     def forward(self, spectra: Tensor) -> Tensor:
@@ -64,10 +64,10 @@ class EmbeddingDetector(CalibratedDetector):
     """Learns an embedding by self-supervision and scores by distance in it.
 
     A small convolutional network over time-pooled spectra learns to name a healthy clip's drone
-    and direction, and which of seven playback speeds it is heard at. That makes it attend to where
+    and direction, and which of seven playback speeds it is played at. That makes it attend to where
     the rotors' lines lie and ignore the background. A clip is embedded at three speeds. The score
-    is the Mahalanobis distance of the joined, unit-length embedding from the training clips of its
-    drone and direction, in standard deviations of those clips.
+    is the Mahalanobis distance of the combined, unit-length embedding from the training clips of
+    its drone and direction, in standard deviations of those clips.
     """
 
     settings: EmbeddingConfig
@@ -96,29 +96,29 @@ class EmbeddingDetector(CalibratedDetector):
         return embeddings.reshape(windows.shape[0], -1) / math.sqrt(len(speeds))
 
     def _train(self, spectra: Tensor, groups: Tensor, checkpoints: Checkpoints | None) -> None:
-        recipe, device = self.settings, self.device
-        steps = torch.tensor(recipe.speed_steps, device=device)
+        settings, device = self.settings, self.device
+        steps = torch.tensor(settings.speed_steps, device=device)
         speeds, speed_class = steps.unique(return_inverse=True)
         classes = (int(groups.max()) + 1) * len(speeds)
-        head = nn.Sequential(nn.ReLU(), nn.Linear(recipe.dimensions, classes)).to(device)
+        head = nn.Sequential(nn.ReLU(), nn.Linear(settings.dimensions, classes)).to(device)
         view_noise = torch.ones(VIEWS, 1, device=device)
         view_noise[COARSE] = 0.5  # it averages four times as many frames
 
         def loss(batch: Tensor, group: Tensor) -> Tensor:
             n = len(batch)
             stretch = 0.8 + 0.4 * torch.rand(n, 1, device=device)
-            drawn = torch.randint(len(steps), (n,), device=device)
-            change = steps[drawn, None] * recipe.speed_step * stretch
-            speed = (change + recipe.jitter * torch.randn(n, 1, device=device)).exp()
+            choice = torch.randint(len(steps), (n,), device=device)
+            change = steps[choice, None] * settings.speed_step * stretch
+            speed = (change + settings.jitter * torch.randn(n, 1, device=device)).exp()
             played = self.lines.at_speed(batch, speed)
-            # One noise for all views, or comparing them would cancel it.
+            # The same noise in every view, or the network could average it away.
             noise = torch.randn_like(played[:, :1]) * 2 * torch.rand(n, 1, 1, device=device)
-            played = played + recipe.band_noise * noise * view_noise
-            targets = group * len(speeds) + speed_class[drawn]
+            played = played + settings.band_noise * noise * view_noise
+            targets = group * len(speeds) + speed_class[choice]
             logits = head(self.encoder(played))
-            return F.cross_entropy(logits, targets, label_smoothing=recipe.label_smoothing)
+            return F.cross_entropy(logits, targets, label_smoothing=settings.label_smoothing)
 
         network, data = nn.ModuleList([self.encoder, head]), [spectra, groups]
         self.history = train_briefly(
-            network, loss, data, recipe, checkpoints, steps=recipe.steps, peak=3
+            network, loss, data, settings, checkpoints, steps=settings.steps, peak=3
         )

@@ -12,7 +12,7 @@ from rotorear.lines.spectra import sample, triangles
 BANDS_PER_PERCENT = 3  # of frequency, and so of a rotor's speed
 SPEEDS = 128  # in a stack: 21% to either side of its centre
 BLADE_PASS_ORDERS, IMBALANCE_ORDERS = (2, 4, 6), (1, 3, 5)  # of a two-bladed rotor's shaft
-_COMB_ORDERS = (7, 9, 11, 13, 15)  # too faint to count one by one
+_COMB_ORDERS = (7, 9, 11, 13, 15)  # too faint to count one by one, so they are summed
 CHANNELS = len(BLADE_PASS_ORDERS + IMBALANCE_ORDERS) + 1
 
 _STEP = 0.01 / BANDS_PER_PERCENT
@@ -25,8 +25,9 @@ _MAX_WANDER = 5  # bands by which a frame may lie off its window's mean
 class SharpSpectra(nn.Module):
     """(n, samples) -> (n, bands) of power over the noise floor: about 1 where there is no line.
 
-    Each long frame is divided by its own floor, and moved along the logarithmic axis to undo the
-    rotors' common wander, before the frames are averaged.
+    Each long frame is divided by its floor, and shifted along the logarithmic axis to undo the
+    rotors' common wander, before the frames are averaged. With `track`, the audio is first
+    resampled to undo the wander within the frames too, and quiet frames count for more.
     """
 
     hertz: Tensor
@@ -35,11 +36,12 @@ class SharpSpectra(nn.Module):
     _floor_positions: Tensor
     _order_bands: Tensor
 
-    def __init__(self, rate: int, seconds: float) -> None:
+    def __init__(self, rate: int, seconds: float, *, track: bool = True) -> None:
         super().__init__()
+        self._tracker = SharpSpectra(rate, seconds / 2, track=False) if track else None
         size, highest = 2 * round(seconds * rate / 2), min(_HIGHEST_HZ, 0.44 * rate)
         hertz = torch.arange(math.log(_LOWEST_HZ), math.log(highest), _STEP).exp()
-        self._block = max(1, round(_FLOOR_STEP_HZ * seconds))
+        self._block = max(1, round(_FLOOR_STEP_HZ * seconds))  # bins for each value of the floor
         blocks = torch.arange(math.ceil(highest * seconds / self._block) + 1)
         bins = torch.fft.rfftfreq(size, 1 / rate)[: len(blocks) * self._block]
         width = (0.003 * hertz).clamp(min=1 / seconds)
@@ -59,12 +61,12 @@ class SharpSpectra(nn.Module):
 
     def forward(self, audio: Tensor) -> Tensor:
         audio = F.layer_norm(audio, audio.shape[1:], eps=1e-20)
-        size, spare = len(self._window), audio.shape[1] - len(self._window)
-        hop = max(1, spare // (1 + 5 * spare // (2 * size)))  # about 60% overlaps; ends covered
-        power = power_of(torch.fft.rfft(audio.unfold(1, size, hop) * self._window))
-        power = power[..., : self._bins] + 1e-8
-        frames = self._aligned(self._bands(power) / self._floor(power))
-        return 1.15 * frames.sqrt().mean(1).square()  # a bang counts less than a steady line
+        frames, floor = self._frames(self._tracker._steadied(audio) if self._tracker else audio)
+        bands = torch.arange(frames.shape[2], device=frames.device)
+        aligned = sample(frames.flatten(0, 1)[:, None], bands + _wander(frames).reshape(-1, 1))
+        weights = 1 / floor if self._tracker else torch.ones_like(floor)
+        magnitude = (aligned.reshape(frames.shape).sqrt() * weights).sum(1) / weights.sum(1)
+        return 1.15 * magnitude.square()  # a mean of magnitudes, so that a bang counts for little
 
     def blade_pass(self, spectra: Tensor) -> Tensor:
         """The band at the middle of the blade-pass lines that these spectra of one drone share."""
@@ -83,20 +85,33 @@ class SharpSpectra(nn.Module):
         comb = 1 + (teeth.clamp(max=4.0) - 1).sum(1, keepdim=True) / math.sqrt(len(_COMB_ORDERS))
         return torch.cat([single, comb.clamp(min=0.05)], 1)
 
-    def _floor(self, power: Tensor) -> Tensor:
+    def _frames(self, audio: Tensor) -> tuple[Tensor, Tensor]:
+        """(n, frames, bands) of power over the noise floor, and of the floor itself."""
+        size, spare = len(self._window), audio.shape[1] - len(self._window)
+        hop = max(1, spare // (1 + 5 * spare // (2 * size)))  # about 60% overlaps; ends covered
+        power = power_of(torch.fft.rfft(audio.unfold(1, size, hop) * self._window))
+        power = power[..., : self._bins] + 1e-8
         levels = F.avg_pool1d(power.log(), self._block, ceil_mode=True)
         floor = levels @ self._blur
         for _ in range(2):  # so that strong lines do not lift it
             floor = torch.minimum(levels, floor + 0.4) @ self._blur
         positions = self._floor_positions.expand(power.shape[0], -1)
-        return sample((floor + 0.65).exp(), positions)  # noise's mean log is below its log mean
+        floor = sample((floor + 0.65).exp(), positions)  # noise's mean log is below its log mean
+        return self._bands(power) / floor, floor
 
-    def _aligned(self, frames: Tensor) -> Tensor:
-        lines = (frames - 2).relu().sqrt()
-        mean = F.pad(lines.mean(1), (_MAX_WANDER, _MAX_WANDER))
-        bands, lags = frames.shape[2], range(2 * _MAX_WANDER + 1)
-        match = lines @ torch.stack([mean[:, lag : lag + bands] for lag in lags], 2)
-        chance = (20 * match / (match.amax(2, keepdim=True) + 1e-6)).softmax(2)
-        wander = chance @ torch.arange(_MAX_WANDER, -_MAX_WANDER - 1.0, -1, device=frames.device)
-        positions = torch.arange(bands, device=frames.device) + wander.reshape(-1, 1)
-        return sample(frames.reshape(-1, 1, bands), positions).reshape(frames.shape)
+    def _steadied(self, audio: Tensor) -> Tensor:
+        """The audio played slower while the rotors are fast, and faster while they are slow."""
+        wander, samples = _wander(self._frames(audio)[0]), audio.shape[1]
+        lead = (wander - wander.mean(1, keepdim=True)).cumsum(1) * _STEP * samples / wander.shape[1]
+        lead = F.interpolate(F.pad(lead, (1, 0))[:, None], samples, None, "linear", True)[:, 0]
+        positions = torch.arange(samples, device=audio.device) - lead
+        return sample(audio[:, None], positions.clamp(max=samples - 2.0))[:, 0]
+
+
+def _wander(frames: Tensor) -> Tensor:
+    """(n, frames): by how many bands each frame's lines lie above those of its window's mean."""
+    lines = (frames - 2).relu().sqrt()
+    mean = F.pad(lines.mean(1), (_MAX_WANDER, _MAX_WANDER))
+    match = lines @ mean.unfold(1, frames.shape[2], 1).mT
+    weights = (20 * match / (match.amax(2, keepdim=True) + 1e-6)).softmax(2)
+    return weights @ torch.arange(_MAX_WANDER, -_MAX_WANDER - 1.0, -1, device=frames.device)

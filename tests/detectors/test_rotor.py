@@ -1,8 +1,9 @@
-"""The rotor detector's parts, and its weight in the ensemble."""
+"""The rotor detector and its parts."""
 
 import numpy as np
 import pytest
 import torch
+from support.rotors import clips_of, four_rotors
 from support.sounds import RATE, hum
 
 import rotorear
@@ -11,38 +12,30 @@ from rotorear.lines.sharp import CHANNELS, SPEEDS, SharpSpectra
 from rotorear.metrics import roc_auc
 from rotorear.runtime.randomness import seeded
 
-TIME = np.arange(2 * RATE) / RATE
-
-
-def four_rotors(seed, far_speed=1.0, noise=0.3):
-    """Rotors that wander together. The third, 15 dB below the nearest, runs at `far_speed`."""
-    rng = np.random.RandomState(seed)
-    wander = 1 + 0.008 * np.sin(2 * np.pi * (0.4 * TIME + rng.rand()))
-    sound = noise * rng.randn(len(TIME))
-    for hertz, level in ((300, 1), (270, 0.2), (286 * far_speed, 0.18), (324, 0.25)):
-        turns = np.cumsum(hertz * (1 + 0.002 * rng.randn()) * wander) / RATE + rng.rand()
-        sound += level * (np.sin(2 * np.pi * turns) + 0.3 * np.sin(4 * np.pi * turns))
-    return (0.05 * sound).astype(np.float32)
-
-
-def recordings(sounds):
-    return [rotorear.Recording(sound, RATE, str(n)) for n, sound in enumerate(sounds)]
-
 
 def test_a_far_rotor_that_slows_is_heard():
-    healthy = recordings(map(four_rotors, range(40)))
+    healthy = clips_of(map(four_rotors, range(40)))
     detector = rotorear.fit(healthy, detector="rotor", epochs=12, batch_size=32)
     faulty = np.arange(30) >= 15
     probes = [four_rotors(100 + n, 0.97 if bad else 1) for n, bad in enumerate(faulty)]
-    assert roc_auc(faulty, np.asarray(rotorear.score(detector, recordings(probes)))) > 0.97
+    assert roc_auc(faulty, np.asarray(rotorear.score(detector, clips_of(probes)))) > 0.97
 
 
-def test_common_wander_does_not_blur_the_lines(monkeypatch):
-    sharp, audio = SharpSpectra(RATE, 0.64), torch.from_numpy(four_rotors(0))[None]
-    second_harmonic = (sharp.hertz - 600).abs() < 20
-    aligned = sharp(audio)[0, second_harmonic].max()
-    monkeypatch.setattr(sharp, "_aligned", lambda frames: frames)
-    assert aligned > 1.3 * sharp(audio)[0, second_harmonic].max()
+def test_common_wander_hardly_blurs_the_lines():
+    def height(wander, track):
+        sharp = SharpSpectra(RATE, 0.64, track=track)
+        audio = torch.from_numpy(np.stack([four_rotors(n, wander=wander) for n in range(4)]))
+        return sharp(audio)[:, (sharp.hertz - 600).abs() < 20].amax(1).mean()
+
+    assert height(0.008, track=True) > 0.8 * height(0, track=True)
+    assert height(0.008, track=True) > 1.1 * height(0.008, track=False)
+
+
+def test_a_burst_of_noise_does_not_hide_the_lines():
+    sharp, sound = SharpSpectra(RATE, 0.64), four_rotors(0)
+    burst = np.r_[np.random.RandomState(1).randn(RATE // 2), np.zeros(3 * RATE // 2)]
+    clean, noisy = sharp(torch.tensor(np.stack([sound, sound + burst]), dtype=torch.float32))
+    assert noisy.max() > 0.7 * clean.max()
 
 
 @pytest.mark.parametrize("rate", [8000, 16000, 44100])
@@ -58,25 +51,15 @@ def test_the_stack_is_centred_on_the_rotor_though_an_engine_passes(rate):
     assert stack[3:, 48:80].mean(1).tolist() == pytest.approx([1] * 4, abs=0.3)  # only floor
 
 
-def test_a_made_up_fault_moves_one_rotor_and_may_unbalance_it():
+def test_a_made_up_fault_moves_one_rotor_and_unbalances_it_if_faster():
     stacks, faulty = torch.ones(400, CHANNELS, SPEEDS), torch.arange(400) < 200
-    stacks[:, :3, 39:42], stacks[:, :3, 79:82] = 10, 300
+    stacks[:, :3, 39:42], stacks[:, :3, 79:82] = torch.tensor([7, 12, 7]), 300
+    usual = (torch.arange(SPEEDS) < 60).float().expand(400, -1)  # so the faint rotor is chosen
     with seeded(0, torch.device("cpu")):
-        made = with_faults(stacks, torch.full((400,), 40), faulty)
+        made = with_faults(stacks, usual, faulty)
     change = made[:, 0, :66].argmax(1) - 40
     assert change[~faulty].abs().max() <= 5
     assert change[faulty].abs().median() >= 9
     assert (made[:, 0].argmax(1) - 80).abs().max() <= 4
     unbalanced = made[:, 3:].amax((1, 2)) > 1.01
-    assert 0.6 < unbalanced[faulty & (change > 0)].float().mean() < 1
-    assert not unbalanced[~faulty | (change < 0)].any()
-
-
-def test_the_training_clips_decide_how_much_the_rotor_networks_count():
-    def shares(noise):
-        healthy = recordings(four_rotors(n, noise=noise) for n in range(6))
-        ensemble = rotorear.fit(healthy, networks=1, rotor_networks=1, epochs=1, batch_size=4)
-        return ensemble.combine(torch.tensor([[0, 0, 0, 1.0], [0, 0, 0, 99]]), 0).tolist()
-
-    assert shares(0.3) == pytest.approx([3 / 6, 5 * 3 / 6])
-    assert shares(15)[0] == pytest.approx(0.15 / 3.15)
+    assert unbalanced.tolist() == (faulty & (change > 0)).tolist()
