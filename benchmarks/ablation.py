@@ -19,7 +19,6 @@ from rotorear.monitor.rules import Rules
 OF_VERDICT = {"gross": 1e9, "ending": 0, "suspect_imbalance": 1e9}
 # Those of enrolment, and the parts of the benchmark that are run again without each.
 OF_ENROLMENT = {
-    "knock_share": (0, ["airframes", "spin_ups"]),
     "imbalance_margin": (0, ["enrolments"]),
     "pattern_fence": (0, ["airframes", "simulated"]),
     "similarity_share": (1e9, ["bench"]),

@@ -171,6 +171,18 @@ class Benchmark:
         )
         yield "the faulty end is digital silence", trials(np.zeros_like)
 
+    def ends(self) -> Rows:
+        """What comes before a take-off and after a landing must not count against the flight."""
+
+        def after_idle(sound: Signal) -> Signal:
+            return np.asarray(np.r_[at_speed(0.5, sound[: 6 * RATE]) / 5, sound])
+
+        def in_a_street(sound: Signal) -> Signal:
+            return self.noisy(3, np.pad(sound, 10 * RATE))
+
+        yield "after 12 s of idling at half speed", self.changed(after_idle)
+        yield "with 10 s of stopped rotors at each end, in noise", self.changed(in_a_street)
+
     def speeds(self) -> Rows:
         """The true RPM is the flight's own reading as recorded, times the change."""
         as_recorded = {
@@ -185,6 +197,16 @@ class Benchmark:
                     sound = at_speed(speed, self.flights[name])
                     trials.append(trial(truth_of(name), monitor, sound, speed * as_recorded[name]))
             yield f"at {low:g}-{high:g} times the enrolled speed", trials
+        trials = []
+        for drone in "ABC":  # with four harmonics, so that its shaft orders can pass for those
+            frame = build_airframe(drone, self.rng)
+            frame.levels_db[:, :, 8:] = -100
+            monitor = self.enroll_simulated(frame)
+            frame.levels_db[:, :, 0:8:2] = frame.levels_db[:, :, 1:8:2] + 3
+            trials += [
+                trial("PC", monitor, self.fly(frame, w, speed=2).heard[0]) for w in DIRECTIONS
+            ]
+        yield "simulated, grossly unbalanced and at twice the speed", trials
 
     def ground(self) -> Rows:
         """A phone above hard ground, moved between flights: a reflection 1-5 ms late, at 0.7."""
@@ -212,7 +234,7 @@ class Benchmark:
 
     def airframes(self) -> Rows:
         trials = [
-            trial("N", self.enroll(s for n, s in segments.items() if n != name), sound)
+            trial("N", self.enroll(s for n, s in segments.items() if n != name), sound, 6650)
             for segments in self.mavic.values()
             for name, sound in segments.items()
         ]
@@ -444,7 +466,7 @@ def table_row(label: str, trials: Sequence[Trial]) -> str:
     return f"| {label} | {' | '.join(map(str, cells))} |"
 
 
-TABLES = ["everyday", "partly", "speeds", "ground", "spin_ups", "enrolments"]
+TABLES = ["everyday", "partly", "ends", "speeds", "ground", "spin_ups", "enrolments"]
 TABLES += ["airframes", "strangers", "bench", "simulated"]
 
 

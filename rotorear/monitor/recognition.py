@@ -17,6 +17,7 @@ _TEMPLATES, _NEIGHBOURS, _MOST_WINDOWS = 16, 6, 512
 _LINE, _CLUSTER, _OCTAVE = 4, 3, 22
 _KNEE_DB, _NOISE = 4, 0.2  # lines are compressed above the first; noise leaves about the second
 _FEW_LINES = 200  # dB squared, summed over the bands: less than this proves nothing
+_NEARER_SHARE = 0.3
 _WHINE_HZ = 1000
 _TOP_BANDS = 8  # are left out, for the anti-alias filter
 _LOWEST_ORDER, _LOWEST_HZ = 1.5, 150  # below these lie rumble, and the line that imbalance lifts
@@ -31,7 +32,7 @@ class Signature:
     """
 
     def __init__(self, hertz: Profile, templates: Profile, rpm: float | None) -> None:
-        self.templates = templates
+        self.templates, self._highest_db = templates, np.median(templates.max(1))
         axis = np.arange(np.log(hertz[0]), np.log(hertz[-1]), _STEP)[:-_TOP_BANDS]
         resample = np.array([np.interp(axis, np.log(hertz), x) for x in np.eye(len(hertz))], "f4")
         self._octaves = _blur(len(axis), _OCTAVE)
@@ -81,9 +82,9 @@ class Signature:
         records["line_depth"] = np.minimum(now[:, self._used].std(1), steady[:, self._used].std(1))
         records["whine"] = now[:, self._treble].max(1)
         records["speed_fit"], records["best_fit"] = fit[:, _NEAR].max(1), fit.max(1)
-        rise, mean = latest - self.templates[0], self.templates[0].clip(min=0) ** 2
-        nearer = (rise @ mean / (mean.sum() + 1e-9)).clip(min=0)  # that lifts all the lines
-        records["octave_above"] = (rise - nearer[:, None]) @ self._higher
+        # A drone that is nearer, so that its highest line rises, brings faint ones out too.
+        nearer = (latest.max(1, keepdims=True) - self._highest_db).clip(min=0) * _NEARER_SHARE
+        records["octave_above"] = (latest - self.templates[0] - nearer) @ self._higher
         records["best_rpm"] = records["rpm"] * np.exp(_STEP * _SHIFTS[fit.argmax(1)])
 
     def _lines(self, profiles: Profile) -> Profile:

@@ -25,7 +25,7 @@ class Rules:
     speed_range: float = 0.26  # around the enrolled speed, in natural log
     other_speed_fit: float = 0.5
     other_speed_gain: float = 0.1
-    max_octave_above: float = 0.4
+    max_octave_above: float = 0.35
     sure_speed_fit: float = 0.7  # another drone seldom fits this well at any speed
     burst_db: float = 8  # over the quieter part of the flight
     idle_db: float = 12  # under the flight's level
@@ -37,7 +37,6 @@ class Rules:
     # Enrolment: which windows are learnt from, and how far the limits follow the held-out ones.
     copy_correlation: float = 0.6  # two flights of one mission reach 0.2, a 16 kbit/s copy 0.8
     loud_db: float = 10  # the first fit is to windows this near the loudest stretch
-    knock_share: float = 0.25  # if fewer windows are over the limits, they are knocks or words
     same_order: float = 0.12  # in natural log: a line this near a shaft order is that order
     gap_db: float = 4  # between blade-pass harmonics, where the speed and the blades are right
     dominant_share: float = 0.6  # of the audio: such a recording is held out in parts

@@ -110,8 +110,6 @@ def steady_flights(
         for start, stop in runs_of(chosen):  # next to a stop lie the take-off and the landing
             if stop - start > rules.brief:
                 chosen[start], chosen[stop - 1] = start == 0, stop == len(chosen)
-        if np.sum(over & chosen) < rules.knock_share * chosen.sum():
-            chosen &= ~over
         if chosen.sum() >= min(2, len(chosen)):
             steady[source] = flights[source][chosen]
         else:

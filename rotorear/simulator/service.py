@@ -10,21 +10,10 @@ from rotorear.simulator.ambience import SITES, record_ambience
 from rotorear.simulator.drone import MANOEUVRES, build_airframe, record_flight
 from rotorear.simulator.signals import RATE, Signal, unit
 
-_LEG = 5 * RATE
-_WEAR_DB = (
-    0,
-    0,
-    0,
-    3,
-    6,
-    9,
-    12,
-    16,
-    21,
-    0,
-    0,
-)  # on the nearest rotor's odd orders; then it is replaced
-_NOISE = 0.25
+_LEG = 5 * RATE  # samples of each manoeuvre
+# Added to the nearest rotor's odd orders, flight by flight. Then its propeller is replaced.
+_WEAR_DB = (0, 0, 0, 3, 6, 9, 12, 16, 21, 0, 0)
+_NOISE = 0.25  # of the drone's amplitude
 
 
 def service_history(today: datetime) -> Iterator[tuple[str, Signal]]:

@@ -1,5 +1,7 @@
 """What is measured in a window: the speed, and each symptom."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import scipy.signal
@@ -15,6 +17,7 @@ from rotorear.monitor.causes import diagnose
 from rotorear.monitor.records import as_records
 from rotorear.monitor.rules import Rules
 from rotorear.monitor.verdict import steady_speeds
+from rotorear.simulator.drone import MANOEUVRES, build_airframe, record_flight
 
 TIME = np.arange(20 * RATE) / RATE
 
@@ -118,6 +121,13 @@ def test_a_rotor_that_is_not_heard_hides_in_the_loudest_line():
     assert enrolled().model.orders.finder.likeliest_mean(heard, 1).item() == pytest.approx(
         407, abs=1
     )
+
+
+def test_of_two_readings_of_an_enrolled_manoeuvre_the_usual_speed_is_taken():
+    frame = build_airframe("A", rng := np.random.default_rng(12))
+    slow = replace(frame, shaft_hz=frame.shaft_hz / 4)  # where the rotors' lines merge
+    sounds = [record_flight(slow, way, "N", 6 * RATE, rng).heard[0] for way in MANOEUVRES]
+    assert scan(enroll(sounds), sounds[-1]).rpm == pytest.approx(60 * 147 / 4, rel=0.01)
 
 
 def test_mains_hum_is_not_taken_for_the_rotors():

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.flights import at_speed, flight, scan, street, whole
+from support.flights import at_speed, flight, rotors, scan, street, whole
 from support.project import stored_scores, unpacked
 
 import rotorear
@@ -38,3 +38,11 @@ def test_a_stored_enrolment_is_judged_by_the_present_gate(tmp_path, name):
         assert "far from the enrolled speed" in scan(loaded, at_speed(flight(7, 8), 0.5)).reason
         assert "drops out" in scan(loaded, np.r_[flight(7), 0 * flight(7, 8)]).reason
         assert scan(loaded, street(10)).reason == "has no running rotors"
+
+
+def test_a_stored_enrolment_measures_unequal_rotors_as_its_release_did(tmp_path):
+    monitor = rotorear.load_monitor(unpacked("format2/enrolment.pth", tmp_path))
+    sound = 3 * rotors(0, [128], seconds=2) + rotors(2, [140, 146, 150], seconds=2)
+    sound += 0.7 * rotors(1, [150], (0, -40, 0), blades=1, seconds=2)
+    [record] = scan(monitor, sound).records
+    assert [record["imbalance"], record["off_speed"]] == pytest.approx([10.499, 1.823], abs=0.02)
