@@ -74,9 +74,9 @@ class FusedDetector(Detector):
         return score_by_condition(self._combine, stacked, conditions, self.trained_conditions)
 
     def forward(self, audio: Tensor, group: Any = 0) -> Tensor:
-        return self._combine(
-            torch.stack([m(audio, group) for m in self._alike_members()], 1), group
-        )
+        scores = torch.stack([member(audio, group) for member in self._alike_members()], 1)
+        number: Any = group.item() if isinstance(group, Tensor) else group  # for torch 2.11's export
+        return self._combine(scores, number)
 
     def embed_windows(self, audio: Tensor) -> Tensor:
         return torch.cat([m.embed_windows(m.front_end(audio)) for m in self._alike_members()], 1)
