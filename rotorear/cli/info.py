@@ -43,6 +43,9 @@ def _describe(content: dict[str, Any], most: int | None) -> Iterator[str]:
         names = list(enrolment["calibration"]["held_out"])
     elif detector:
         yield f"A {detector} detector, for `rotorear eval` and `test`."
+        if detector == "fused" and "state" in content:
+            members = [member["settings"]["detector"] for member in content["state"]["members"]]
+            yield f"Its members are {', '.join(members)}."
         directions = defaultdict(list)
         conditions = content.get("conditions") or content.get("state", {}).get("conditions", ())
         for condition in conditions:

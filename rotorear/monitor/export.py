@@ -12,7 +12,7 @@ from rotorear.monitor.onnxmodel import OnnxModel
 from rotorear.monitor.records import FIGURES
 from rotorear.monitor.torchmodel import TorchModel
 from rotorear.runtime.torchstate import plain_torch
-from rotorear.storage.files import write_file
+from rotorear.storage.files import replace_keeping_earlier
 from rotorear.storage.onnxfile import to_onnx
 from rotorear.storage.outputs import ONNX, prepare_outputs
 
@@ -43,4 +43,4 @@ def export_monitor(monitor: Monitor, path: Path) -> None:
     for name in ("score", "hiss", "rattle", "envelope_similarity", "level"):
         if not np.allclose(found[name], expected[name], _TOLERANCE, _TOLERANCE):
             raise RotorearError("The exported model gives other scores, so it is not written.")
-    write_file(path, content)
+    replace_keeping_earlier(path, content)

@@ -201,6 +201,12 @@ def unrecognised(windows: Windows) -> Mask:
     return windows.similarity < windows.rules.min_similarity
 
 
+def masked_by_noise(windows: Windows) -> Mask:
+    """Noise lowers the similarity. Unclear lines that fit the drone's speed may yet be its own."""
+    fits = windows.median("speed_fit") >= windows.rules.other_speed_fit
+    return np.asarray(unrecognised(windows) & fits & (windows.snr < windows.rules.clear_snr))
+
+
 def doubled_speed(windows: Windows) -> Mask:
     """An unbalanced propeller at twice the speed has its shaft line on the blade-pass line."""
     return np.asarray(windows.median("octave_above") > windows.rules.max_octave_above)
@@ -225,6 +231,7 @@ GATE: list[tuple[State, Rule]] = [
 GATE_OF_HEALTH: list[tuple[State, Rule]] = [
     (State.DROWNED, noise_burst),
     (State.UNLIKE, unrecognised),
+    (State.DROWNED, masked_by_noise),
     (State.UNLIKE, doubled_speed),
 ]
 _NEED_PROPELLERS = {
@@ -233,5 +240,6 @@ _NEED_PROPELLERS = {
     other_speed,
     passing_tones,
     noise_burst,
+    masked_by_noise,
     doubled_speed,
 }

@@ -7,7 +7,7 @@ from rotorear.audio import Samples
 from rotorear.errors import RotorearError
 from rotorear.lines.bands import Profile
 from rotorear.monitor.records import FIGURES, Records, as_records
-from rotorear.storage.files import keep_earlier, write_file
+from rotorear.storage.files import replace_keeping_earlier
 from rotorear.storage.onnxfile import open_onnx
 from rotorear.storage.outputs import ONNX, prepare_outputs
 
@@ -39,5 +39,4 @@ class OnnxModel:
 
     def save(self, path: Path, enrolment: dict[str, Any]) -> None:
         prepare_outputs((path, ONNX))
-        keep_earlier(path)
-        write_file(path, self._content)
+        replace_keeping_earlier(path, self._content)

@@ -11,7 +11,7 @@ from rotorear.storage.tensorfile import load_tensors, save_tensors
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _TRAIN_AGAIN = "Train it again, or point to another model."
 
 

@@ -72,7 +72,7 @@ def test_it_is_taken_like_any_other_detector(cli, runs):
     detector = rotorear.load("model/fused/fused.pth")
     np.testing.assert_array_equal(rotorear.score(detector, "data/test"), before)
     assert len(rotorear.embed(detector, "data/test")) == 16
-    assert "A fused detector" in cli.ok("info", "model/fused/fused.pth").out
+    assert "Its members are wavenet, spectral" in cli.ok("info", "model/fused/fused.pth").out
     cli.ok("report", "results/fused", *RUNS)
     assert "`rotorear fuse` makes it" in cli.refuses("train", "--detector", "fused")
 

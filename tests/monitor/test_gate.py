@@ -160,3 +160,11 @@ def test_a_burst_of_noise_that_leaves_lines_faint_does_not_show_health(monitor):
     loss = 1.5 - np.median(scan(monitor, flight(63, 40)).records["line_snr"])
     assert spoilt(monitor, slice(6, 12), line_snr=loss).verdict == "healthy"
     assert "drowned" in spoilt(monitor, slice(6, 12), line_snr=loss, level=10).reason
+
+
+def test_a_drone_that_noise_makes_hard_to_recognise_is_drowned_and_keeps_its_speed(monitor):
+    blurred = {"similarity": -1, "mean_similarity": -1}
+    assert spoilt(monitor, slice(None), **blurred).reason == UNLIKE
+    loss = 1.5 - np.median(scan(monitor, flight(63, 40)).records["line_snr"])
+    finding = spoilt(monitor, slice(None), line_snr=loss, **blurred)
+    assert ("drowned" in finding.reason, finding.rpm) == (True, pytest.approx(8400, rel=0.01))
