@@ -30,7 +30,7 @@ gpu: 0  # which GPU
 precision: auto  # of training: auto, fp32 or bf16; auto is bf16 on a GPU that has it, else fp32
 compile: false  # always use torch.compile; by default only long runs on a GPU do, since it is slow to start
 eager: false  # never use torch.compile, nor its CUDA graphs
-n_workers: 4  # threads that decode audio, at most one fewer than the cores
+n_workers: 4  # threads that decode audio, at most one for each core
 tensorboard:  # a folder to log the training losses in; needs the tensorboard extra
 energy: false  # report the energy used and its CO2; needs the energy extra
 

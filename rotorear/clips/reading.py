@@ -54,7 +54,7 @@ def read_clips(
 ) -> Clips:
     """A window lasts `seconds`. If `lenient`, very short and silent clips are taken too."""
     window = round(seconds * rate)
-    threads = max(1, min(threads, (os.cpu_count() or 1) - 1))  # on every core, they are slower
+    threads = max(1, min(threads, os.cpu_count() or 1))
     read = partial(read_windows, rate=rate, window=window, lenient=lenient)
     skipped: list[UnusableAudioError] = []
 

@@ -75,7 +75,9 @@ class FusedDetector(Detector):
 
     def forward(self, audio: Tensor, group: Any = 0) -> Tensor:
         scores = torch.stack([member(audio, group) for member in self._alike_members()], 1)
-        number: Any = group.item() if isinstance(group, Tensor) else group  # for torch 2.11's export
+        number: Any = (
+            group.item() if isinstance(group, Tensor) else group
+        )  # for torch 2.11's export
         return self._combine(scores, number)
 
     def embed_windows(self, audio: Tensor) -> Tensor:

@@ -24,9 +24,10 @@ def scale(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 def causal_conv(x: Tensor, weight: Tensor, bias: Tensor | None, dilation: int) -> Tensor:
     """Convolve each frame and those before it with an (outputs, inputs, taps) weight."""
-    if x.is_cuda or _under_autocast(x):
+    if x.is_cuda:
         return _as_matmul(x, weight, bias, dilation)
-    if not torch.compiler.is_compiling() and winograd.is_faster(x, weight):
+    exact = not _under_autocast(x)  # Winograd's sums need fp32's digits
+    if exact and not torch.compiler.is_compiling() and winograd.is_faster(x, weight):
         return winograd.causal_conv(x, weight, bias, dilation)
     return _as_convolution(x, weight, bias, dilation)
 

@@ -48,8 +48,9 @@ def causal_conv(x: Tensor, weight: Tensor, bias: Tensor | None, dilation: int) -
         for term, factor in zip(terms, factors, strict=True)
     ]
     y: Tensor = _FromTerms.apply(_OUTPUT, rows, *products)
-    y = y.view(batch, rows * dilation, -1)[:, :frames]
-    return y if bias is None else y + bias
+    if bias is not None:
+        y += bias.repeat(dilation)
+    return y.view(batch, rows * dilation, -1)[:, :frames]
 
 
 def _multiply(term: Tensor, factor: Tensor) -> Tensor:
