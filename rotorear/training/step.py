@@ -1,1 +1,0 @@
-from rotorear.training.loop import Loss as Loss
