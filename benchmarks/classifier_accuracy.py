@@ -8,10 +8,10 @@ import argparse
 from pathlib import Path
 
 from rotorear.audio import expand
-from rotorear.classify import EPOCHS, jobs
+from rotorear.classify import EPOCHS, evaluation
 from rotorear.classify.data import Labelled, choose_classes, decode, read_labelled
 from rotorear.classify.model import decide
-from rotorear.cli.classify import CV_WAYS, print_figures
+from rotorear.cli.classify import CV_MODES, print_figures
 from rotorear.cli.process import tune_process
 from rotorear.clips import Clip
 from rotorear.config import Settings, load_settings
@@ -31,10 +31,10 @@ def read_task(task: str, root: Path) -> Labelled:
     return Labelled(clips, faults, {name: name for name in faults})
 
 
-def print_false_alarms(folds: list[jobs.Fold], folder: Path, settings: Settings) -> None:
+def print_false_alarms(folds: list[evaluation.Fold], folder: Path, settings: Settings) -> None:
     clips = decode([Clip(str(path), path) for path in expand([folder])], settings)
     print(f"False alarms among the {len(clips)} clips of {folder.name}, by each fold's model:")
-    for name, way in CV_WAYS.items():
+    for name, way in CV_MODES.items():
         results = [fold.model.predict(clips, **way) for fold in folds]
         counts = [int(decide(result).sum()) for result in results]
         mean = sum(counts) / len(folds) / len(clips)
@@ -53,10 +53,10 @@ def main() -> None:
     for task in arguments.tasks:
         data = read_task(task, arguments.data)
         classes = choose_classes(data.labels.values())
-        folds = list(jobs.fit_folds(data, classes, settings, None, task == "propeller", None))
+        folds = list(evaluation.fit_folds(data, classes, settings, None, task == "propeller", None))
         for number, fold in enumerate(folds, 1):
             fold.model.save(arguments.out / f"{task}-{number}.pth")
-        predictions = jobs.evaluate(folds, CV_WAYS)
+        predictions = evaluation.evaluate(folds, CV_MODES)
         print(f"\n{task}")
         print_figures(predictions, None, arguments.out / f"{task}.png")
         if task == "chainsaw":

@@ -160,7 +160,7 @@ def few_draws():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(fitting, "_AUGMENTED_ROWS", 256)
         patch.setattr(fitting, "_DECOYS", 48)
-        patch.setattr(fitting, "_LEAST_DRAWS", 160)
+        patch.setattr(fitting, "_MIN_DRAWS", 160)
         yield
 
 

@@ -15,9 +15,9 @@ _MIX_DB = (-20, 0)  # the added clip's level against the first's
 _GAIN_DB = 10
 _STRETCH = 0.15  # of the frequency axis: another engine speed, or another model
 _EQ_DB = 4  # of a random equaliser: another microphone, distance or forest
-_TONE_SIMILARITY = (0.08, 0.2)  # among a class's clips: of many sources, and of one machine
-_LEAST_VARIED = 0.125
-_MASK = 8  # the most bands, and frames, to either side of a masked stripe's centre
+_TONE_SIMILARITY = (0.08, 0.2)  # mean cosine within a class: of many sources; of one machine
+_MIN_VARIED = 0.125
+_MAX_MASK = 8  # half the width of a masked stripe, in bands or frames
 
 
 def _uniform(like: Tensor, low: float, high: float) -> Tensor:
@@ -52,7 +52,7 @@ def share_to_vary(tones: Tensor, labels: Tensor) -> float:
         unit = F.normalize(tones[labels == label, 4:-4])  # the end bands show the recorder's filter
         pairs = max(1, len(unit) * (len(unit) - 1))
         mean_cosines.append((unit.sum(0).square().sum() - unit.square().sum()) / pairs)
-    return float(np.interp(min(mean_cosines), _TONE_SIMILARITY, (1, _LEAST_VARIED)))
+    return float(np.interp(min(mean_cosines), _TONE_SIMILARITY, (1, _MIN_VARIED)))
 
 
 class Augmenter:
@@ -72,32 +72,30 @@ class Augmenter:
         self.by_class, self.choices = labels.argsort(stable=True), counts[partner]
         self.first = (counts.cumsum(0) - counts)[partner]
         self.levels = levels_of(audio)
-        self.least_level = (
-            0.03 * self.levels[: len(labels)].median() + 1e-9
-        )  # or silence is boosted
+        self.min_level = 0.03 * self.levels[: len(labels)].median() + 1e-9  # or silence is boosted
 
     def fetch(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """These windows, another to add to each, and the gain that matches it to the window."""
+        """These windows, a second one to mix into each, and the gain that makes it as loud."""
         drawn = torch.randint(2**31, rows.shape, device=rows.device) % self.choices[rows]
         others = self.by_class[self.first[rows] + drawn]
-        matching = self.levels[rows] / self.levels[others].clamp(min=self.least_level)
-        return self.audio[rows], self.audio[others], matching
+        level_ratio = self.levels[rows] / self.levels[others].clamp(min=self.min_level)
+        return self.audio[rows], self.audio[others], level_ratio
 
-    def __call__(self, audio: Tensor, other: Tensor, matching: Tensor) -> Mels:
+    def __call__(self, audio: Tensor, other: Tensor, level_ratio: Tensor) -> Mels:
         """Shift, mix and vary what `fetch` gave. The first window's label stands."""
         (n, samples), device = audio.shape, audio.device
         starts = torch.randint(samples, (n,), device=device)
         shifted = audio.repeat(1, 2).unfold(1, samples, 1)[torch.arange(n, device=device), starts]
-        share = matching * _gain(audio, *_MIX_DB) * (_uniform(audio, 0, 1) < _MIXED_SHARE)
+        share = level_ratio * _gain(audio, *_MIX_DB) * (_uniform(audio, 0, 1) < _MIXED_SHARE)
         mixed = torch.addcmul(shifted.float(), share, other.float())
         mels = self.features(mixed.mul_(_gain(audio, -_GAIN_DB, _GAIN_DB)))
         varied = torch.arange(n, device=device)[:, None] < self.varied * n
         stretch = 1 + varied * _uniform(audio, -_STRETCH, _STRETCH)
         gains_db = varied[..., None] * _EQ_DB * torch.randn(n, 1, 5, device=device)
-        return Mels(*(_vary(mel, stretch, gains_db) for mel in mels))
+        return Mels(*(_shift_and_equalise(mel, stretch, gains_db) for mel in mels))
 
 
-def _vary(mel: Tensor, stretch: Tensor, gains_db: Tensor) -> Tensor:
+def _shift_and_equalise(mel: Tensor, stretch: Tensor, gains_db: Tensor) -> Tensor:
     bands = mel.shape[2]
     pivot = -0.15 * bands  # below the first band, so that the lowest ones move too
     positions = (torch.arange(bands, device=mel.device) - pivot) * stretch + pivot
@@ -109,7 +107,7 @@ def spec_augment(mel: Tensor) -> Tensor:
     """Replace a few frames and a few bands with the mean."""
     frames, bands = (
         (torch.arange(size, device=mel.device) - _uniform(mel, 0, size)).abs()
-        < _uniform(mel, 0, _MASK)
+        < _uniform(mel, 0, _MAX_MASK)
         for size in mel.shape[1:]
     )
     return torch.where(frames[:, :, None] | bands[:, None], mel.mean((1, 2), keepdim=True), mel)

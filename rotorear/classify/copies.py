@@ -17,8 +17,8 @@ from rotorear.classify.data import is_silent
 from rotorear.classify.features import SAMPLES
 
 _BITS, _FIRST_BIN, _BINS_PER_BAND = 512, 300, 8
-_LEAST_AGREEMENT = 0.75
-_MOST_REGULARITY = 0.2  # the strength of the strongest period in the bits; 0.11 in random ones
+_MIN_AGREEMENT = 0.75
+_MAX_PERIODICITY = 0.2  # the strength of the strongest period in the bits; 0.11 in random ones
 _BLOCK = 2048  # signatures compared at once
 
 
@@ -32,7 +32,7 @@ def signatures(windows: Tensor) -> NDArray[np.uint8]:
     packed = np.concatenate(parts)
     # A lone click, or a very short clip that was repeated to fill its window, gives regular bits
     # that unrelated sounds share. Such a window gets a hash, which matches only an exact copy.
-    for row in np.flatnonzero(abs(np.fft.rfft(_signs(packed))).max(1) > _MOST_REGULARITY * _BITS):
+    for row in np.flatnonzero(abs(np.fft.rfft(_signs(packed))).max(1) > _MAX_PERIODICITY * _BITS):
         packed[row] = list(hashlib.sha512(windows[row].numpy().tobytes()).digest())
     packed[is_silent(windows).numpy()] = 0
     return packed
@@ -45,7 +45,7 @@ def find_copies(queries: NDArray[np.uint8], known: NDArray[np.uint8]) -> dict[in
         block = _signs(known[start : start + _BLOCK]).T
         for first in range(0, len(signs), _BLOCK):
             margin = signs[first : first + _BLOCK] @ block  # equal bits minus unequal ones
-            for row in np.flatnonzero(margin.max(1) >= (2 * _LEAST_AGREEMENT - 1) * _BITS):
+            for row in np.flatnonzero(margin.max(1) >= (2 * _MIN_AGREEMENT - 1) * _BITS):
                 copies[first + int(row)] = start + int(margin[row].argmax())
     return {row: other for row, other in copies.items() if queries[row].any()}
 

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rotorear.audio import Encoded, Source, find_audio
@@ -50,7 +52,7 @@ def choose_classes(
 ) -> Classes:
     """The background is the class that the user names, or that is named like one.
 
-    Where nothing settles it there is none, but of two classes the user is asked if `ask`.
+    Otherwise there is no background. With `ask`, that is an error for two classes.
     """
     spellings: dict[str, str] = {}
     for label, _ in Counter(labels).most_common():
@@ -86,7 +88,7 @@ def choose_classes(
 
 
 def _named_like_a_background(keys: list[str]) -> list[str]:
-    """Those such as `healthy` or, failing that, such as `no_fault` beside `fault`."""
+    """Names such as `healthy` or, failing that, `no_fault` beside `fault`."""
     named = [key for key in keys if re.fullmatch(_BACKGROUND_NAMES, key)]
     return named or [key for key in keys if re.sub(r"^no[ _-]?", "", key) in set(keys) - {key}]
 
@@ -100,10 +102,10 @@ def read_labelled(
 ) -> Labelled:
     """Read class folders, a CSV, or a Hugging Face data set, which alone has splits."""
     path, label, column_asked = Path(data), label_column or "label", label_column or group_column
-    if any(path.glob("*.parquet")) or any(path.glob("data/*.parquet")):
-        labelled = _from_hub(str(path.absolute()), split or default_split, label, group_column)
-    elif data == HUB_DATA_SET and not path.exists():
-        labelled = _from_hub(data, split or default_split, label, group_column)
+    is_parquet = any(path.glob("*.parquet")) or any(path.glob("data/*.parquet"))
+    if is_parquet or (data == HUB_DATA_SET and not path.exists()):
+        name = str(path.absolute()) if is_parquet else data
+        labelled = _from_hub(name, split or default_split, label, group_column)
     elif not path.exists():
         raise RotorearError(f"There is no {data}. Give a folder, a CSV, or {HUB_DATA_SET}.")
     elif split is not None:
@@ -176,6 +178,15 @@ def decode(clips: list[Clip], settings: Settings, *, skip_bad: bool = False) -> 
     return read_clips(clips, RATE, threads=threads, skip_bad=skip, seconds=SECONDS, lenient=True)
 
 
+def decode_labelled(
+    data: Labelled, classes: Classes, settings: Settings
+) -> tuple[Clips, NDArray[np.int64]]:
+    """The usable clips, and each one's index into the classes."""
+    numbers = {label: classes.number(label) for label in sorted(set(data.labels.values()))}
+    clips = decode(data.clips, settings, skip_bad=data.has_empty_clips)
+    return clips, np.array([numbers[data.labels[clip.name]] for clip in clips])
+
+
 def to_half(windows: Tensor) -> Tensor:
     return windows.clamp(-6e4, 6e4).half()
 
@@ -193,7 +204,7 @@ def stack_windows(clips: Clips, spare: int = 0) -> Tensor:
 
 
 def is_silent(windows: Tensor) -> Tensor:
-    """Which windows are digital silence. A few samples of most show that they are not."""
+    """Which windows are digital silence. Every 499th sample rules most out, which saves time."""
     silent = (windows[:, ::499] - windows[:, :1]).abs().amax(1) < _SILENCE
     suspects = windows[silent]
     return silent.masked_scatter(silent, suspects.amax(1) - suspects.amin(1) < _SILENCE)

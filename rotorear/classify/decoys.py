@@ -24,7 +24,7 @@ def make_decoys(backgrounds: Tensor) -> Tensor:
     made = torch.cat([_resonate(voices * _envelope(8), 0.4), noises, _resonate(clicks, 0.9)])
     made += noises[torch.randint(6, (16,))] * _log_uniform(16, 0.005, 1)
     real = _change_speed(backgrounds[torch.randint(len(backgrounds), (8,))].float())
-    return _unit(torch.cat([made, real[:4], _resonate(real[4:], 0.3)]))
+    return _unit_power(torch.cat([made, real[:4], _resonate(real[4:], 0.3)]))
 
 
 def _uniform(n: int, low: float, high: float) -> Tensor:
@@ -39,7 +39,7 @@ def _chance(n: int, probability: float) -> Tensor:
     return torch.rand(n, 1) < probability
 
 
-def _unit(signals: Tensor) -> Tensor:
+def _unit_power(signals: Tensor) -> Tensor:
     return signals / (signals.square().mean(1, keepdim=True).sqrt() + 1e-9)
 
 
@@ -51,27 +51,29 @@ def _stretch(curves: Tensor, size: int) -> Tensor:
     return F.interpolate(curves[:, None], size, mode="linear", align_corners=True)[:, 0]
 
 
-def _wander(n: int, slowest_hz: float, fastest_hz: float) -> Tensor:
+def _random_lfo(n: int, slowest_hz: float, fastest_hz: float) -> Tensor:
     """Random curves of unit variance, each low-passed at a frequency in this range."""
     hertz = torch.arange(257) / SECONDS
     gain = (hertz > 0) / (1 + (hertz / _log_uniform(n, slowest_hz, fastest_hz)) ** 3)
-    return _stretch(_unit(torch.fft.irfft(torch.randn(n, 257, dtype=torch.cfloat) * gain)), SAMPLES)
+    return _stretch(
+        _unit_power(torch.fft.irfft(torch.randn(n, 257, dtype=torch.cfloat) * gain)), SAMPLES
+    )
 
 
 def _voice(n: int) -> Tensor:
-    """Pulse trains that glide and tremble, with all their harmonics up to the Nyquist frequency."""
-    glide = _wander(n, 0.3, 3) * _log_uniform(n, 0.002, 0.25)
-    tremble = _wander(n, 4, 60) * _log_uniform(n, 0.001, 0.05)
-    pitch = _log_uniform(n, 100, 1300) * (glide + tremble).exp()
+    """Pulse trains with glide and vibrato, and all their harmonics up to the Nyquist frequency."""
+    glide = _random_lfo(n, 0.3, 3) * _log_uniform(n, 0.002, 0.25)
+    vibrato = _random_lfo(n, 4, 60) * _log_uniform(n, 0.001, 0.05)
+    pitch = _log_uniform(n, 100, 1300) * (glide + vibrato).exp()
     half_phase = math.pi * (pitch / RATE).cumsum(1).frac().clamp(1e-4, 1 - 1e-4)
     harmonics = (RATE / 2 / pitch).floor()
-    return _unit(((2 * harmonics + 1) * half_phase).sin() / half_phase.sin() - 1)
+    return _unit_power(((2 * harmonics + 1) * half_phase).sin() / half_phase.sin() - 1)
 
 
 def _envelope(n: int) -> Tensor:
     """Gains over time: each swells and fades, and some also pause."""
-    swell = (_wander(n, 0.3, 12) * _log_uniform(n, 0.03, 1)).exp()
-    gate = (4 * (_wander(n, 0.3, 4) + _uniform(n, -0.7, 1))).clamp(0, 1)
+    swell = (_random_lfo(n, 0.3, 12) * _log_uniform(n, 0.03, 1)).exp()
+    gate = (4 * (_random_lfo(n, 0.3, 4) + _uniform(n, -0.7, 1))).clamp(0, 1)
     return swell * torch.where(_chance(n, 0.45), gate, 1)
 
 
@@ -100,7 +102,7 @@ def _resonate(signals: Tensor, ringing: float) -> Tensor:
         imaginary -= response * detuning
 
     decay = torch.arange(SAMPLES) / RATE / _log_uniform(n, 0.01, 0.5)
-    tail = _unit(_noise(n) * (-decay.clamp(max=30)).exp()) / math.sqrt(SAMPLES)
+    tail = _unit_power(_noise(n) * (-decay.clamp(max=30)).exp()) / math.sqrt(SAMPLES)
     room = 1 + torch.fft.rfft(tail * _log_uniform(n, 0.1, 2))
     body = torch.complex(real * equaliser, imaginary * equaliser)
-    return _unit(torch.fft.irfft(torch.fft.rfft(signals) * body * room))
+    return _unit_power(torch.fft.irfft(torch.fft.rfft(signals) * body * room))

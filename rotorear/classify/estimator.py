@@ -13,10 +13,10 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from rotorear.audio import Recording, Source, expand
-from rotorear.classify import EPOCHS, jobs
+from rotorear.classify import EPOCHS, fitting
 from rotorear.classify.data import Labelled, choose_classes, decode, read_labelled
+from rotorear.classify.members import import_xgboost
 from rotorear.classify.model import Model, Probabilities, check_threshold, decide
-from rotorear.classify.trees import import_xgboost
 from rotorear.clips import Clip
 from rotorear.config import Settings, load_settings
 from rotorear.errors import RotorearError, listing
@@ -63,7 +63,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         elif len(classes.names) < len(labels):
             raise RotorearError(f"Some labels differ only in case: {', '.join(map(str, labels))}.")
         check_threshold(self.threshold, len(labels))
-        self.model_: Model = jobs.fit(data, classes, settings, self.trees)
+        self.model_: Model = fitting.fit(data, classes, settings, self.trees)
         self.model_.settings["labels"] = [np.asarray(label).item() for label in labels]
         self.classes_: NDArray[Any] = labels
         return self
@@ -92,9 +92,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         labels = stored.get("labels", sorted(classes.names))
         trained_with = {key: stored.get(key) for key in ("trees", "epochs", "batch_size", "lr")}
         trained_with["random_state"] = stored["seed"]
-        trained_with["background"] = (
-            min(labels, key=classes.number) if classes.background else "none"
-        )
+        first_class = min(labels, key=classes.number)
+        trained_with["background"] = first_class if classes.background else "none"
         self = cls(**trained_with | stored.get("parameters", {}) | parameters)
         self.model_, self.classes_ = model, np.array(labels)
         return self

@@ -24,7 +24,7 @@ _REGIONS = 5  # the frequency axis is cut into so many for the texture
 _FRAME_LAGS, _BAND_LAGS = (1, 2, 4, 8), (1, 2, 3)
 _PITCH_HZ = (60, 900)
 _PITCH_RANGES, _PITCHES_PER_RANGE = 12, 8
-_LARGEST_GLIDE = 4  # in pitch steps per frame
+_MAX_GLIDE = 4  # in pitch steps per frame
 
 
 class Mels(NamedTuple):
@@ -129,7 +129,7 @@ class Texture(nn.Module):
         pitch, weights = step.float(), best / best.sum(1, keepdim=True).clamp(min=1e-6)
         centre = (pitch * weights).sum(1, keepdim=True)
         spread = ((pitch - centre).abs() * weights).sum(1, keepdim=True)
-        glide = pitch.diff().abs().clamp(max=_LARGEST_GLIDE).mean(1, keepdim=True)
+        glide = pitch.diff().abs().clamp(max=_MAX_GLIDE).mean(1, keepdim=True)
         return [*_mean_and_std(torch.cat([by_range, best[..., None]], 2)), centre, spread, glide]
 
 

@@ -13,8 +13,7 @@ from torch import Tensor
 from rotorear.classify import THRESHOLD
 from rotorear.classify.data import Classes, batches, is_silent
 from rotorear.classify.features import Features
-from rotorear.classify.network import Cnn
-from rotorear.classify.trees import Trees
+from rotorear.classify.members import Cnn, Trees
 from rotorear.clips import Clips
 from rotorear.errors import RotorearError
 from rotorear.runtime.device import batch_size
@@ -37,7 +36,7 @@ class Design:
     # The trees are the better member on unknown sounds, so the CNN alone cannot raise an alarm.
     tree_weight: float = 0.6
     screen_doubt: float = 0.03  # the screen decides alone above a probability of 1 minus this
-    doubt: float = 0.005  # the same for the trees, if `fast`
+    doubt: float = 0.005  # with `fast`, so do the trees, without the CNN
 
 
 @dataclass
@@ -59,8 +58,8 @@ class Model:
     def predict(
         self, clips: Clips, *, screen: bool = True, fast: bool = False, peak: bool = False
     ) -> Probabilities:
-        """Each clip's probabilities; NaN for digital silence. If `peak` they are those of one
-        window: the least like the background or, without one, the surest."""
+        """Each clip's probabilities; NaN for digital silence. With `peak`, they are those of its
+        window that is least like the background or, without a background, most confident."""
         chunks = batches(clips, CHUNK // 4)
         windows = self.probabilities(chunks, len(clips.owners), screen=screen, fast=fast)
         if peak:
@@ -157,7 +156,7 @@ def by_clip(clips: Clips, windows: Probabilities) -> Probabilities:
 
 
 def decide(probabilities: Probabilities, threshold: float | None = None) -> NDArray[np.int64]:
-    """Each row's class: of two, the positive one from the threshold up; of more, the likeliest."""
+    """Each row's class: by the threshold if there are two, and otherwise the likeliest."""
     check_threshold(threshold, probabilities.shape[1])
     if probabilities.shape[1] > 2:
         return np.asarray(probabilities.argmax(1))

@@ -15,6 +15,7 @@ from rotorear.classify import EPOCHS, THRESHOLD
 from rotorear.cli import flags
 from rotorear.config import TRAINING_KEYS, Settings
 from rotorear.errors import RotorearError, listing
+from rotorear.runtime.energy import Meter
 from rotorear.storage.outputs import MODEL, PLOT, prepare_outputs, table_with
 from rotorear.storage.tables import write_sheet
 
@@ -24,10 +25,10 @@ if TYPE_CHECKING:
     from rotorear.classify.model import Model
 
 Action = Callable[[Namespace, Settings], None]
-CV_WAYS = {"both": {}, "both, fast": {"fast": True}, "both, no screen": {"screen": False}}
+CV_MODES = {"both": {}, "both, fast": {"fast": True}, "both, no screen": {"screen": False}}
 _RUN_KEYS = ("skip_bad", "device", "gpu", "n_workers")
 _COLUMNS = ("file", "label", "probability")
-_MOST_PRINTED_CLASSES = 20
+_MAX_PRINTED_CLASSES = 20
 
 
 def picture(text: str) -> Path:
@@ -65,11 +66,11 @@ def _train(parser: ArgumentParser) -> None:
     """Train the trees and the CNN."""
 
     def action(arguments: Namespace, settings: Settings) -> None:
-        from rotorear.classify import jobs
+        from rotorear.classify.fitting import fit
 
         data, classes = _training_data(arguments, None)
         prepare_outputs((arguments.model, MODEL))
-        jobs.fit(data, classes, settings, arguments.trees).save(arguments.model)
+        fit(data, classes, settings, arguments.trees).save(arguments.model)
         first, *others = map(repr, classes.names)
         if classes.background:
             print(f"Saved {arguments.model}. It detects {', '.join(others)}, against {first}.")
@@ -84,9 +85,8 @@ def _evaluate(parser: ArgumentParser) -> None:
     """Print each member's figures and the energy used, and plot them beside the model."""
 
     def action(arguments: Namespace, settings: Settings) -> None:
-        from rotorear.classify import jobs
-        from rotorear.classify.data import read_labelled
-        from rotorear.runtime.energy import Meter
+        from rotorear.classify.data import decode_labelled, read_labelled
+        from rotorear.classify.evaluation import Fold, evaluate
 
         meter = Meter(settings.energy or importlib.util.find_spec("codecarbon") is not None)
         model = _load(arguments, settings)
@@ -94,9 +94,9 @@ def _evaluate(parser: ArgumentParser) -> None:
         kind = "precision-recall" if len(model.classes.names) == 2 else "confusion"
         plot = arguments.plot or arguments.model.with_suffix(f".{kind}.png")
         prepare_outputs((plot, PLOT))
-        fold = jobs.Fold(model, *jobs.decode_labelled(data, model.classes, settings))
-        ways = {"both": {"screen": not arguments.no_screen, "fast": arguments.fast}}
-        print_figures(jobs.evaluate([fold], ways, meter), arguments.threshold, plot)
+        fold = Fold(model, *decode_labelled(data, model.classes, settings))
+        modes = {"both": {"screen": not arguments.no_screen, "fast": arguments.fast}}
+        print_figures(evaluate([fold], modes, meter), arguments.threshold, plot)
         print("".join(map(str, meter.readings)) or "Energy needs `pip install codecarbon`.")
 
     flags.add_model(parser, "a trained model")
@@ -107,7 +107,7 @@ def _cross_validate(parser: ArgumentParser) -> None:
     """Cross-validate by a fold or a group column."""
 
     def action(arguments: Namespace, settings: Settings) -> None:
-        from rotorear.classify import jobs
+        from rotorear.classify.evaluation import evaluate, fit_folds
         from rotorear.classify.model import check_threshold
 
         if arguments.folds is not None and (arguments.fold_column or arguments.folds < 2):
@@ -115,9 +115,9 @@ def _cross_validate(parser: ArgumentParser) -> None:
         data, classes = _training_data(arguments, arguments.fold_column or arguments.group_column)
         check_threshold(arguments.threshold, len(classes.names))
         prepare_outputs((arguments.plot, PLOT))
-        deal = not arguments.fold_column
-        folds = jobs.fit_folds(data, classes, settings, arguments.trees, deal, arguments.folds)
-        print_figures(jobs.evaluate(folds, CV_WAYS), arguments.threshold, arguments.plot)
+        stratify = not arguments.fold_column
+        folds = fit_folds(data, classes, settings, arguments.trees, stratify, arguments.folds)
+        print_figures(evaluate(folds, CV_MODES), arguments.threshold, arguments.plot)
 
     by = parser.add_mutually_exclusive_group(required=True)
     by.add_argument("--fold-column", metavar="NAME", help="each of its values is one fold")
@@ -133,7 +133,6 @@ def _predict(parser: ArgumentParser) -> None:
         from rotorear.classify.data import decode
         from rotorear.classify.model import decide
         from rotorear.clips import Clip
-        from rotorear.runtime.energy import Meter
 
         meter, paths = Meter(settings.energy), expand(arguments.paths)
         model = _load(arguments, settings)
@@ -156,20 +155,20 @@ def _predict(parser: ArgumentParser) -> None:
 
     flags.add_recordings_and_model(parser, "a trained model")
     parser.add_argument("--out", metavar="CSV", type=Path, required=True, help="the table to write")
-    _define(parser, action, "--peak", *_INFERENCE, sklearn=False)
+    _define(parser, action, "--peak", *_INFERENCE)
 
 
-def _define(parser: ArgumentParser, action: Action, *names: str, sklearn: bool = True) -> None:
+def _define(parser: ArgumentParser, action: Action, *names: str) -> None:
     """Give a command these flags and its settings, and run it once xgboost is known to work."""
 
     def run(arguments: Namespace) -> None:
         settings = flags.settings_from(arguments)
         if unused := sorted(settings.chosen - {*TRAINING_KEYS, *_RUN_KEYS, "energy", "eager"}):
             raise RotorearError(f"The classifier has no use for {', '.join(unused)} in --config.")
-        from rotorear.classify.trees import import_xgboost
+        from rotorear.classify.members import import_xgboost
 
         # xgboost would import scikit-learn, a second's work, for wrappers that are not used here.
-        hidden = {} if sklearn or "sklearn" in sys.modules else {"sklearn": None}
+        hidden = {} if "sklearn" in sys.modules else {"sklearn": None}
         try:
             sys.modules.update(hidden)  # type: ignore[arg-type]
             import_xgboost()
@@ -218,9 +217,9 @@ def print_figures(predictions: Predictions, threshold: float | None, plot: Path 
     table = {member: predictions.figures(member, threshold) for member in predictions.members}
     print_table([["%", *table["both"]], *([m, *map(percent, table[m].values())] for m in table)])
     if len(names) == 2:
-        (quiet, false), (missed, hits) = counts
-        print(f"Found {hits} of {hits + missed}. False alarms: {false} of {false + quiet}.")
-    elif len(names) <= _MOST_PRINTED_CLASSES:
+        negatives, false_alarms, (missed, hits) = counts[0].sum(), counts[0, 1], counts[1]
+        print(f"Found {hits} of {hits + missed}. False alarms: {false_alarms} of {negatives}.")
+    elif len(names) <= _MAX_PRINTED_CLASSES:
         rows = [[f"{n + 1:>2} {name}", *map(str, counts[n])] for n, name in enumerate(names)]
         print()
         print_table([["true \\ predicted", *(str(n + 1) for n in range(len(names)))], *rows])

@@ -52,7 +52,7 @@ def _run(arguments: Namespace) -> int:
 
 
 def _xgboost_problem() -> str:
-    from rotorear.classify.trees import import_xgboost
+    from rotorear.classify.members import import_xgboost
 
     try:
         if importlib.util.find_spec("xgboost"):

@@ -18,12 +18,12 @@ from sklearn import metrics
 from support.project import QUICK, ROOT
 from support.sounds import forest, machine, write, write_classes
 
-from rotorear.classify import augment, copies, decoys, fitting, jobs
+from rotorear.classify import augment, copies, decoys, evaluation, fitting
 from rotorear.classify.data import choose_classes, read_labelled
 from rotorear.classify.evaluation import Predictions
 from rotorear.classify.features import FLOOR, SCREEN_FRAMES, Features
+from rotorear.classify.members import Cnn
 from rotorear.classify.model import Design, Model
-from rotorear.classify.network import Cnn
 from rotorear.cli import main
 from rotorear.errors import RotorearError
 
@@ -167,7 +167,7 @@ def test_three_classes_figures_and_confusion():
 
 def test_a_group_stays_in_one_fold_and_positives_are_spread():
     groups, truth = [str(n // 2) for n in range(24)], np.arange(24) < 6
-    folds = jobs.deal_groups(groups, truth, 3)
+    folds = evaluation.assign_folds(groups, truth, 3)
     assert len(set(zip(groups, folds, strict=True))) == 12
     assert set(folds[:6]) == {1, 2, 3}
 
@@ -432,7 +432,7 @@ def test_cross_validation_of_classes_without_a_background(cli):
     "by", [("--fold-column", "Fold"), ("--group-column", "source", "--folds", 2)]
 )
 def test_cross_validation_never_trains_on_what_it_judges(cli, labelled, monkeypatch, by):
-    fit_folds, sizes = jobs.fit_folds, []
+    fit_folds, sizes = evaluation.fit_folds, []
 
     def checked_folds(*arguments):
         for fold in fit_folds(*arguments):
@@ -440,7 +440,7 @@ def test_cross_validation_never_trains_on_what_it_judges(cli, labelled, monkeypa
             assert set(fold.model.trained_on.values()).isdisjoint(fold.clips.fingerprints.values())
             yield fold
 
-    monkeypatch.setattr(jobs, "fit_folds", checked_folds)
+    monkeypatch.setattr(evaluation, "fit_folds", checked_folds)
     printed = cli.ok("classify", "cv", labelled, *by, *QUICK, "--epochs", 1).out
     assert row_of(printed, "both")[2] == "100.00"
     assert sizes == [(9, 9)] * 2

@@ -12,7 +12,7 @@ from support.second_device import CPU, DEVICE, second_device
 from support.sounds import hum, scores_in, write
 
 from rotorear.challenge import job
-from rotorear.classify import fitting, jobs
+from rotorear.classify import evaluation, fitting
 from rotorear.monitor import enrolment
 from rotorear.runtime import device
 
@@ -24,7 +24,7 @@ def elsewhere(request, monkeypatch):
     @contextlib.contextmanager
     def enter():
         with monkeypatch.context() as patch, second_device():
-            for module in (job, jobs, enrolment, device):
+            for module in (job, fitting, evaluation, enrolment, device):
                 patch.setattr(module, "choose_device", lambda settings: DEVICE)
             for module in (device, fitting):
                 patch.setattr(module, "storage_device", lambda *_: request.param)
