@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from rotorear.audio import Recording, expand
 from rotorear.challenge.labels import Label, find_labels, read_labels
 from rotorear.challenge.layouts import LabelledClip, layout_for
+from rotorear.challenge.layouts.base import SPLITS
 from rotorear.challenge.metric import Scored, drone_aucs
 from rotorear.clips import Clip
 from rotorear.clips.names import parse_name
@@ -48,8 +49,8 @@ def enroll(
     **settings: object,
 ) -> Monitor:
     """Fit a detector to healthy recordings and set its threshold, as `rotorear enroll` does."""
-    chosen = from_keywords(settings | {"detector": detector})
-    return enrolment.enroll(sources_of(healthy), chosen, false_alarm_rate, blades=blades, rpm=rpm)
+    options = from_keywords(settings | {"detector": detector})
+    return enrolment.enroll(sources_of(healthy), options, false_alarm_rate, blades=blades, rpm=rpm)
 
 
 def fit(
@@ -59,14 +60,14 @@ def fit(
     **settings: object,
 ) -> Detector:
     """Fit a detector to healthy clips. Further keywords are keys of config.yaml."""
-    chosen = from_keywords(settings | {"detector": detector})
-    if ignored := [key for key in _FOR_COMMANDS if key in chosen.chosen and getattr(chosen, key)]:
+    options = from_keywords(settings | {"detector": detector})
+    if ignored := [key for key in _FOR_COMMANDS if key in options.chosen and getattr(options, key)]:
         raise RotorearError(f"{ignored[0]} is for the commands, and `fit` would ignore it.")
-    fitted = new_detector(chosen, choose_device(chosen))
+    fitted = new_detector(options, choose_device(options))
     clips = _clips(healthy)
     if barred := [clip.name for clip in clips if not _is_for_training(clip)]:
         raise RotorearError(f"Eval, test and faulty clips are not for training:{listing(barred)}")
-    fitted.fit(fitted.read_clips(clips, threads=chosen.n_workers, skip_bad=chosen.skip_bad))
+    fitted.fit(fitted.read_clips(clips, threads=options.n_workers, skip_bad=options.skip_bad))
     return fitted
 
 
@@ -77,7 +78,7 @@ def score(detector: Detector, clips: Audio | Iterable[Audio | Clip]) -> NDArray[
 
 def load_split(split: str, **settings: object) -> list[LabelledClip]:
     """The clips of "train", "eval" or "test", with their labels, in any layout."""
-    if split not in ("train", "eval", "test"):
+    if split not in SPLITS:
         raise RotorearError(f"The split must be train, eval or test, not {split!r}.")
     layout = layout_for(load_settings(**settings))
     clips = layout.clips(split)
@@ -92,10 +93,8 @@ def score_table(detector: Detector, clips: Audio | Iterable[Audio | Clip]) -> "p
     import pandas as pd
 
     labelled = _with_test_labels(_clips(clips))
-    columns = ("name", "drone", "direction", "faulty", "fault")
-    table = pd.DataFrame(
-        {column: [getattr(clip, column) for clip in labelled] for column in columns}
-    )
+    columns = ["name", "drone", "direction", "faulty", "fault"]
+    table = pd.DataFrame(map(vars, labelled), columns=columns)
     return table.astype({"faulty": "boolean"}).assign(score=score(detector, labelled))
 
 
@@ -129,8 +128,8 @@ def save(detector: Detector, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str], **settings: object) -> Detector:
     """Open the detector in any model file, or an official baseline.pth."""
-    chosen = from_keywords(settings)
-    return load_model(Path(path), chosen, choose_device(chosen))
+    options = from_keywords(settings)
+    return load_model(Path(path), options, choose_device(options))
 
 
 def _clips(audio: Audio | Iterable[Audio | Clip]) -> list[LabelledClip]:
@@ -161,13 +160,8 @@ def _is_for_training(clip: LabelledClip) -> bool:
 
 def _with_test_labels(clips: list[LabelledClip]) -> list[LabelledClip]:
     """The challenge's test clips get theirs from the table beside their folder."""
+    unlabelled = [clip for clip in clips if clip.split == "test" and clip.faulty is None]
     labels: dict[str, Label] = {}
-    for folder in {
-        Path(str(c.source)).parent for c in clips if c.split == "test" and c.faulty is None
-    }:
+    for folder in {Path(str(clip.source)).parent for clip in unlabelled}:
         labels |= read_labels(table) if (table := find_labels(folder)) else {}
-    matched = (clip.faulty is None and labels.get(name_key(clip.name)) for clip in clips)
-    return [
-        replace(c, faulty=x.faulty, fault=x.fault) if x else c
-        for c, x in zip(clips, matched, strict=True)
-    ]
+    return [c.with_label(labels.get(name_key(c.name))) if c.faulty is None else c for c in clips]

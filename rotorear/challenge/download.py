@@ -4,7 +4,6 @@ import filecmp
 import logging
 import re
 import shutil
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -16,7 +15,7 @@ from rotorear.challenge.official import LABELS_FILE, Origin, record_origin
 from rotorear.clips.names import parse_name
 from rotorear.errors import RotorearError, listing
 from rotorear.runtime.progress import progress
-from rotorear.storage.files import file_digest, prepare_folder
+from rotorear.storage.files import file_digest, staging_folder
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +56,6 @@ ARCHIVES = (
 
 def download(root: Path, *, url: str = DRIVE_URL, verify: bool = True) -> None:
     """Fetch the archives into root/archives, unless they are there, and unpack them."""
-    prepare_folder(root / "archives")
     for archive in ARCHIVES:
         path = root / "archives" / archive.name
         if not path.exists():
@@ -78,7 +76,6 @@ def unpack(root: Path, paths: Sequence[Path], *, verify: bool = True) -> None:
                     f"{archive} does not have the checksum of an official archive. Delete it and "
                     "download it again, or accept it with --no-verify."
                 )
-            prepare_folder(root)
             try:
                 _unpack(archive, root, "official" if official else "unverified")
             except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
@@ -92,8 +89,8 @@ def _fetch(archive: Archive, url: str, path: Path, verify: bool) -> None:
         f"Try again later, or save https://drive.google.com/file/d/{archive.drive_id}/view from a "
         "browser and run `rotorear download --from FILE`."
     )
-    with tempfile.TemporaryDirectory(prefix=".download-", dir=path.parent) as staging:
-        partial = Path(staging) / path.name
+    with staging_folder(path.parent) as staging:
+        partial = staging / path.name
         try:
             with (
                 requests.get(url, stream=True, timeout=60) as response,
@@ -118,11 +115,8 @@ def _fetch(archive: Archive, url: str, path: Path, verify: bool) -> None:
 
 
 def _unpack(path: Path, root: Path, origin: Origin) -> None:
-    with (
-        zipfile.ZipFile(path) as archive,
-        tempfile.TemporaryDirectory(prefix=".unpack-", dir=root) as folder,
-    ):
-        staging, plan = Path(folder), _plan(archive, path)
+    with zipfile.ZipFile(path) as archive, staging_folder(root) as staging:
+        plan = _plan(archive, path)
         splits = sorted({target.parent.name for target in plan} - {""})
         for split in splits:
             (staging / split).mkdir()
@@ -134,10 +128,10 @@ def _unpack(path: Path, root: Path, origin: Origin) -> None:
         present = [clip.relative_to(root) for split in splits for clip in find_audio(root / split)]
         present += [x for x in plan if x.name == LABELS_FILE and (root / x).exists()]
         _, different, not_in_archive = filecmp.cmpfiles(root, staging, present, shallow=False)
-        if foreign := [root / name for name in different + not_in_archive]:
+        if conflicts := [root / name for name in different + not_in_archive]:
             raise RotorearError(
                 f"{root} already holds other data, which would be overwritten or mixed in. Move it "
-                f"away, or choose another folder:{listing(foreign)}"
+                f"away, or choose another folder:{listing(conflicts)}"
             )
         for split in splits:
             if not (root / split).exists():

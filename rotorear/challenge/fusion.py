@@ -38,7 +38,7 @@ def fuse(folders: Sequence[Path], weights: Sequence[float], settings: Settings) 
     job = Job(replace(settings, sr=first.sr, params=params, default_params={}))
     fused = job.new_detector()
     fused.members.extend(members)  # type: ignore[union-attr, operator]
-    # So that `report` takes no two fusions of different models for seeds of one run.
+    # The members stand for its code, or `report` would group different fusions as seeds.
     fused.provenance["code_sha256"] = record.digest(list(map(file_digest, files)))
     splits = splits_at_hand(job, list(WEIGHTS))
     job.check(["train", *splits])

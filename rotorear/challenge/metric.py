@@ -28,6 +28,12 @@ class Scored:
     fault: str = ""
     domain: str = ""  # in DCASE, source or target
 
+    @property
+    def novelty(self) -> str:
+        """Whether its type of fault is "seen" in eval, or "unseen". Empty if it has none."""
+        known = self.faulty and self.fault
+        return "" if not known else "unseen" if self.fault in UNSEEN_FAULTS else "seen"
+
 
 @dataclass(frozen=True)
 class Aucs:
@@ -60,11 +66,8 @@ def seen_and_unseen(clips: Sequence[Scored]) -> dict[str, Aucs]:
     """The AUCs of the normal clips against each group of faults that the labels name."""
     if not all(clip.fault for clip in clips if clip.faulty):
         return {}
-    groups = {
-        group: [c for c in clips if not c.faulty or (c.fault in UNSEEN_FAULTS) == unseen]
-        for group, unseen in (("seen", False), ("unseen", True))
-    }
-    return {name: drone_aucs(part) for name, part in groups.items() if any(c.faulty for c in part)}
+    kinds = sorted({clip.novelty for clip in clips if clip.faulty})
+    return {kind: drone_aucs([c for c in clips if c.novelty in ("", kind)]) for kind in kinds}
 
 
 def final_score(eval_auc: Figure, test_auc: Figure) -> Figure:

@@ -1,11 +1,10 @@
-"""metrics.json: which model and which clips each score file is of. No result is lost or mixed."""
+"""metrics.json records the model and clips behind each score file, so results never mix."""
 
 import hashlib
 import itertools
 import logging
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,13 +16,14 @@ from rotorear.challenge.scorefiles import score_file
 from rotorear.clips import FrontEnd, read_clips
 from rotorear.config import WINDOW_SECONDS
 from rotorear.errors import RotorearError
-from rotorear.storage.files import file_digest, prepare_folder, read_json
+from rotorear.storage.files import file_digest, read_json, staging_folder
 from rotorear.storage.tables import name_key
 
 log = logging.getLogger(__name__)
 
 METRICS_FILE = "metrics.json"
 EARLIER = "earlier"
+_INPUTS = {"clips_sha256", "conditions_sha256", "code_sha256"}
 _NO_ROWS = FrontEnd("nothing", lambda audio: audio[:, :0].copy())
 
 Source = dict[str, Any]  # what is recorded of one score file
@@ -34,41 +34,41 @@ def digest(value: object) -> str:
 
 
 def ranking_digest(scores: Mapping[str, float]) -> str:
-    """It stays the same when a spreadsheet rounds the scores, or sorts them."""
+    """A digest of the clips' order by score, which survives a spreadsheet's rounding or sorting."""
     return digest([name for _, name in sorted((x, name_key(n)) for n, x in scores.items())])
 
 
 def labels_digest(truth: Truth) -> str | None:
-    """None if the clips have no labels."""
+    """A digest of which clips are faulty, or None if they have no labels."""
     faulty = sorted(name_key(clip.name) for clip in truth.clips if clip.faulty)
     return None if truth.missing else digest(faulty)
 
 
 def conditions_digest(truth: Truth) -> str:
-    """Of the drone and direction that each clip was scored under."""
+    """A digest of the drone and direction that each clip was scored under."""
     return digest(sorted((name_key(clip.name), *clip.condition) for clip in truth.clips))
 
 
 def truth_digest(truth: Truth) -> str:
-    """Of everything about the clips, but for their sound, that a figure depends on."""
+    """A digest of the clips' conditions and labels: all but the sound that a figure depends on."""
     facts = [(clip.faulty, clip.fault, clip.domain) for clip in truth.clips]
     return digest((conditions_digest(truth), facts))
 
 
 def files_digest(clips: Iterable[LabelledClip]) -> str:
-    """Of the files' sizes and times: while those are the same, the sound need not be checked."""
+    """A digest of the files' sizes and times. While it holds, they need not be decoded again."""
     stats = ((clip.name, _stat(clip)) for clip in clips)
     return digest([(name, s and (s.st_size, s.st_mtime_ns, s.st_ctime_ns)) for name, s in stats])
 
 
-def is_of_file(source: Source, path: Path, scores: Mapping[str, float]) -> bool:
+def matches_file(source: Source, path: Path, scores: Mapping[str, float]) -> bool:
     """Whether a record is of this score file, which a spreadsheet may have saved again."""
     if source.get("csv_sha256") == file_digest(path):
         return True
     return source.get("ranking_sha256") == ranking_digest(scores)
 
 
-def is_of_clips(source: Source, clips: Sequence[LabelledClip], path: Path) -> bool:
+def matches_clips(source: Source, clips: Sequence[LabelledClip], path: Path) -> bool:
     """Whether the score file at `path` is of the sound that these files hold now."""
     if source.get("files_sha256") == files_digest(clips):
         return True
@@ -89,43 +89,39 @@ def is_of_clips(source: Source, clips: Sequence[LabelledClip], path: Path) -> bo
 def set_aside_others(
     folder: Path, new: Mapping[str, Source], layout_files: Iterable[str]
 ) -> dict[str, Source]:
-    """Before score files are written, set aside those of any other model or clips. Return the
-    records of those that stay. Whenever this is interrupted, no two models' files lie together."""
+    """Before new score files are written, move those of another model or other clips to earlier/.
+
+    Return the records of those that stay. No interruption leaves two models' files together.
+    """
     sources = read_json(folder / METRICS_FILE).get("sources", {})
     model, code = (next(iter(new.values()))[key] for key in ("model_sha256", "code_sha256"))
-    staying, leaving = {}, []
+    kept_records, stale = {}, []
     for split in (split for split in WEIGHTS if score_file(folder, split).exists()):
         old, content = sources.get(split, {}), file_digest(score_file(folder, split))
         same_model = old.get("model_sha256") == model
         if split in new:
-            same = same_model and all(old.get(k, v) == v for k, v in _inputs(new[split]).items())
+            same = same_model and all(old[k] == new[split][k] for k in _INPUTS & old.keys())
             if not same or content != old["csv_sha256"]:
-                leaving.append(split)
+                stale.append(split)
         elif same_model and old.get("code_sha256", code) == code:
-            staying[split] = old
+            kept_records[split] = old
         elif old:
-            leaving.append(split)
-    if leaving or (not sources and (folder / METRICS_FILE).exists()):
+            stale.append(split)
+    if stale or (not sources and (folder / METRICS_FILE).exists()):
         recorded = [name for source in sources.values() for name in source.get("own_files", ())]
         names = {*(Path(name).name for name in recorded), *layout_files}
         _copy_aside(folder, [METRICS_FILE, *names, *(score_file(folder, s).name for s in WEIGHTS)])
-        for path in [
-            *(score_file(folder, split) for split in leaving),
-            *(folder / name for name in names if "test" in leaving),
-        ]:
-            path.unlink(missing_ok=True)
-    return staying
-
-
-def _inputs(source: Source) -> Source:
-    return {key: source[key] for key in ("clips_sha256", "conditions_sha256", "code_sha256")}
+        for split in stale:
+            score_file(folder, split).unlink(missing_ok=True)
+        for name in names if "test" in stale else ():
+            (folder / name).unlink(missing_ok=True)
+    return kept_records
 
 
 def _copy_aside(folder: Path, names: Iterable[str]) -> None:
-    prepare_folder(folder / EARLIER)
     kept = next(p for n in itertools.count(1) if not (p := folder / EARLIER / str(n)).exists())
-    with tempfile.TemporaryDirectory(prefix=".", dir=kept.parent) as staging:
-        (whole := Path(staging, "result")).mkdir()
+    with staging_folder(kept.parent) as staging:
+        (whole := staging / "result").mkdir()
         for name in (name for name in names if (folder / name).exists()):
             shutil.copy2(folder / name, whole)
         whole.rename(kept)

@@ -17,7 +17,7 @@ from rotorear.challenge.metric import (
     seen_and_unseen,
 )
 from rotorear.challenge.official import Origin
-from rotorear.challenge.scorefiles import check_same_clips, read_scores, score_file
+from rotorear.challenge.scorefiles import read_scores, score_file
 from rotorear.clips import Clip
 from rotorear.config import Settings
 from rotorear.errors import RotorearError, listing
@@ -36,9 +36,7 @@ class Split:
     folder: Path  # where the clips are listed, though it may not exist
     unlabelled: str = ""
     audio: Mapping[str, Clip] = field(default_factory=dict)  # by `name_key`, if it is at hand
-    challenge_figures: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # of the layout's own challenge
+    challenge_figures: Mapping[str, Any] = field(default_factory=dict)  # such as DCASE's score
     skipped: int = 0  # unusable files, which have no score
 
 
@@ -115,7 +113,7 @@ def read_result(result_dir: Path, settings: Settings) -> Result:
     for name in WEIGHTS:
         if (path := score_file(result_dir, name)).exists():
             source = recorded.get("sources", {}).get(name, {})
-            add_split(result, name, layout_as_recorded(settings, name, source), source)
+            _add_split(result, name, layout_as_recorded(settings, name, source), source)
         else:
             result.absent[name] = f"there is no {path}"
     if len({source["model_sha256"] for source in result.sources.values()}) == 1:
@@ -135,13 +133,13 @@ def notes_on_training(recorded: Mapping[str, Any]) -> list[str]:
 
 
 def result_so_far(settings: Settings, layout: Layout, recorded: dict[str, Any], new: str) -> Result:
-    """A split that has just been scored, and the other if it is of the same model and data."""
+    """The split `new`, just scored, and the other one if it is of the same model and data."""
     folder = settings.result_dir
     result = Result(folder, layout=settings.layout, settings=recorded["settings"])
     for split in WEIGHTS:
         path, source = score_file(folder, split), recorded["sources"].get(split, {})
         if split == new:
-            add_split(result, split, layout, source)
+            _add_split(result, split, layout, source)
         elif not path.exists():
             missing = f"this model has no {path} (run {split}.py)"
             result.absent[split] = (
@@ -149,9 +147,9 @@ def result_so_far(settings: Settings, layout: Layout, recorded: dict[str, Any], 
             )
         else:
             try:
-                if not record.is_of_file(source, path, read_scores(path)):
+                if not record.matches_file(source, path, read_scores(path)):
                     raise RotorearError(f"{path} is not from this model (run {split}.py again)")
-                add_split(result, split, layout_as_recorded(settings, split, source), source)
+                _add_split(result, split, layout_as_recorded(settings, split, source), source)
             except RotorearError as error:
                 result.absent[split] = str(error).removesuffix(".")
     result.notes += notes_on_training(recorded)
@@ -159,7 +157,7 @@ def result_so_far(settings: Settings, layout: Layout, recorded: dict[str, Any], 
 
 
 def layout_as_recorded(settings: Settings, split: str, source: record.Source) -> Layout:
-    """The data is where the user says, or else where the run had it, or else in its usual place."""
+    """A layout with the paths that the user gave, or else those in the record, if they exist."""
     key, places = LAYOUTS[settings.layout].place_key(split), dict[str, Any]()
     if not settings.chosen & {key, "data_dir"}:
         if "folder" in source and Path(source["folder"]).exists():
@@ -169,15 +167,15 @@ def layout_as_recorded(settings: Settings, split: str, source: record.Source) ->
     return layout_for(replace(settings, **places))
 
 
-def add_split(result: Result, name: str, layout: Layout, source: record.Source) -> None:
+def _add_split(result: Result, name: str, layout: Layout, source: record.Source) -> None:
     """Join a score file with the truth about its clips. One that is not of this data is refused."""
     path, place = score_file(result.folder, name), layout.place(name)
     scores = read_scores(path)
-    source = source if record.is_of_file(source, path, scores) else {}
+    source = source if record.matches_file(source, path, scores) else {}
     listed = layout.clips(name) if result.layout != "icsv31" or layout.has(name) else []
     if listed:
         left_out = _check_clips(path, scores, [clip.name for clip in listed], place, source)
-        if source and not record.is_of_clips(source, listed, path):
+        if source and not record.matches_clips(source, listed, path):
             raise RotorearError(
                 f"{path} is of other clips than those now in {place}. Run {name}.py again, or "
                 "point to the clips that it was scored on."
@@ -227,10 +225,13 @@ def add_split(result: Result, name: str, layout: Layout, source: record.Source) 
 def _check_clips(
     path: Path, scores: Mapping[str, float], names: list[str], of: Path, source: record.Source
 ) -> list[str]:
-    """Only as many clips may lack a score as the run skipped. Return those."""
-    scored = set(map(name_key, scores))
-    left_out = [name for name in names if name_key(name) not in scored]
-    if len(left_out) <= source.get("skipped", 0):
-        names = [name for name in names if name_key(name) in scored]
-    check_same_clips(path, scores, names, of)
-    return left_out
+    """Refuse extra clips, and more missing ones than the run skipped. Return the missing ones."""
+    scored, expected = set(map(name_key, scores)), set(map(name_key, names))
+    missing = [name for name in names if name_key(name) not in scored]
+    problems = {
+        "missing": missing if len(missing) > source.get("skipped", 0) else [],
+        "extra": [name for name in scores if name_key(name) not in expected],
+    }
+    if details := [f"\n{len(x)} {kind}:{listing(x)}" for kind, x in problems.items() if x]:
+        raise RotorearError(f"{path} does not have the clips of {of}.{''.join(details)}")
+    return missing

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rotorear.audio import EXTENSIONS
@@ -10,7 +10,7 @@ from rotorear.errors import RotorearError, listing
 from rotorear.storage.files import write_file
 from rotorear.storage.tables import format_table, load_table, name_key
 
-_MOST_BAD_ROWS = 1000  # past so many bad rows, the rest of a file is not worth reading
+_MAX_BAD_ROWS = 1000  # past so many bad rows, the rest of a file is not worth reading
 
 
 def score_file(result_dir: Path, split: str) -> Path:
@@ -47,7 +47,7 @@ def read_scores(path: Path) -> dict[str, float]:
             repeated.append(name)
         keys.add(name_key(name))
         scores[name] = score
-        if len(unusable) + len(repeated) > _MOST_BAD_ROWS:
+        if len(unusable) + len(repeated) > _MAX_BAD_ROWS:
             break
     refuse_repeats(path, repeated)
     if unusable:
@@ -59,21 +59,8 @@ def read_scores(path: Path) -> dict[str, float]:
     return scores
 
 
-def check_same_clips(
-    path: Path, names: Collection[str], expected: Collection[str], of: object
-) -> None:
-    """Refuse a score file that does not have exactly the expected clips."""
-    have, want = set(map(name_key, names)), set(map(name_key, expected))
-    problems = {
-        "missing": [name for name in expected if name_key(name) not in have],
-        "extra": [name for name in names if name_key(name) not in want],
-    }
-    if details := [f"\n{len(x)} {kind}:{listing(x)}" for kind, x in problems.items() if x]:
-        raise RotorearError(f"{path} does not have the clips of {of}.{''.join(details)}")
-
-
 def clip_name(cell: str) -> str:
-    """Without a folder, an extension, or the quote that keeps it from being a formula."""
+    """A cell without its folder, its extension, and the quote that escapes a formula."""
     name = re.split(r"[\\/]|^'(?=[=+@-])", cell)[-1]
     stem, dot, extension = name.rpartition(".")
     return stem if (dot + extension).lower() in EXTENSIONS else name

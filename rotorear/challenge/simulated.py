@@ -1,8 +1,8 @@
 """Cutting simulated flights into clips with the challenge's names, counts and file formats."""
 
+import functools
 import math
 import os
-import tempfile
 import zlib
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +18,7 @@ from rotorear.runtime.progress import progress
 from rotorear.simulator.ambience import SITES, record_ambience
 from rotorear.simulator.drone import HARD, NORMAL, Difficulty, build_airframe, record_flight
 from rotorear.simulator.signals import RATE, Signal, from_db, unit
-from rotorear.storage.files import prepare_folder, write_file
+from rotorear.storage.files import prepare_folder, staging_folder, write_file
 from rotorear.storage.tables import format_table
 
 MAX_SCALE = 20
@@ -36,33 +36,33 @@ def simulate(
 ) -> dict[str, int]:
     """Write train/, eval/, test/ and the test labels; return the number of clips in each split.
 
-    The background is synthesised, unless `noise` is a folder of recordings.
+    The background is synthesised, unless `noise` is a folder of recordings. No flight and no take
+    of noise is shared between splits.
     """
     if not 0 < scale <= MAX_SCALE or seed < 0:
         raise RotorearError(
             f"The scale must be above 0 and at most {MAX_SCALE}, the seed 0 or more."
         )
     recorded, difficulty = _read_noise(noise) if noise else None, HARD if hard else NORMAL
-    prepare_folder(out)
-    if not all(is_clutter(entry.name) for entry in out.iterdir()):
+    if out.is_dir() and not all(is_clutter(entry.name) for entry in out.iterdir()):
         raise RotorearError(f"{out} is not empty. Choose a new folder.")
     conditions = [(drone, way) for drone in official.DRONES for way in official.DIRECTIONS]
-    rows: dict[str, list[tuple[str, ...]]] = {}
+    rows: dict[str, list[tuple[str, ...]]] = {split: [] for split in official.FAULTS}
     with (
-        tempfile.TemporaryDirectory(prefix=".simulate-", dir=out) as staging,
+        staging_folder(out) as staging,
         ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool,
         progress("Simulating", len(conditions) * len(official.FAULTS), "condition") as bar,
     ):
         for split in official.FAULTS:
             takes = recorded[split] if recorded else _synthesise_noise(split, scale, seed, pool)
-            writer = _SplitWriter(Path(staging, split), scale, seed, difficulty, takes)
-            rows[split] = []
-            for written in pool.map(writer.write, conditions):
+            prepare_folder(folder := staging / split)
+            write = functools.partial(_write_condition, folder, scale, seed, difficulty, takes)
+            for written in pool.map(write, conditions):
                 rows[split] += written
                 bar.update()
         official.record_origin(out, dict.fromkeys(rows, "simulated"))
         for split in rows:
-            Path(staging, split).rename(out / split)
+            (staging / split).rename(out / split)
     header = ("file_name", "label", "fault_type", "orig_file_name")
     write_file(out / official.LABELS_FILE, format_table([header, *sorted(rows["test"])]))
     return {split: len(written) for split, written in rows.items()}
@@ -103,50 +103,47 @@ def _read_noise(folder: Path) -> dict[str, list[Signal]]:
     return takes
 
 
-class _SplitWriter:
-    """No flight and no take of noise is shared between splits."""
+def _write_condition(
+    folder: Path,
+    scale: float,
+    seed: int,
+    difficulty: Difficulty,
+    noise: list[Signal],
+    condition: tuple[str, str],
+) -> list[tuple[str, ...]]:
+    """Write one drone and direction; return its rows of the label table."""
+    (drone, direction), split = condition, folder.name
+    counts = dict.fromkeys(official.FAULTS[split], max(1, round(official.CLIPS_PER_FAULT * scale)))
+    counts["N"] = max(2, round(official.NORMAL_CLIPS[split] * scale))
+    rng = _generator(seed, split, condition)
+    frame = build_airframe(drone, _generator(seed, drone), difficulty)
+    clips: list[tuple[str, Signal]] = []
+    for fault, count in counts.items():
+        for done in range(0, count, _FLIGHT_CLIPS):
+            # As in the challenge, a flight is cut at a 1 s hop from each of two microphones.
+            n = min(_FLIGHT_CLIPS, count - done)
+            flight = record_flight(frame, direction, fault, (n + 1) // 2 * RATE + RATE, rng)
+            clips += [(fault, flight.heard[i % 2][i // 2 * RATE :][:_CLIP]) for i in range(n)]
+    rows: list[tuple[str, ...]] = []
+    numbers: Counter[str] = Counter()
+    for position in rng.permutation(len(clips)):  # a clip's number must not give its fault away
+        fault, clip = clips[position]
+        label = "normal" if fault == "N" else "anomaly"
+        label_field = "" if split == "test" else f"_{label}"
+        prefix = f"{split}_{drone}_{direction}{label_field}"
+        name = f"{prefix}_{numbers[prefix]:06d}.wav"
+        numbers[prefix] += 1
+        mix, container = _add_noise(clip, noise, rng), "WAV" if split == "train" else "FLAC"
+        try:
+            soundfile.write(folder / name, mix, RATE, "PCM_24", format=container)
+        except soundfile.LibsndfileError as error:
+            raise RotorearError(f"Cannot write {name}: {error}") from error
+        rows.append((name, label, fault, f"{drone}_{direction}_{fault}_{position}.wav"))
+    return rows
 
-    def __init__(
-        self, folder: Path, scale: float, seed: int, difficulty: Difficulty, noise: list[Signal]
-    ) -> None:
-        self.folder, self.split, self.seed = folder, folder.name, seed
-        self.difficulty, self.noise = difficulty, noise
-        folder.mkdir()
-        per_fault = max(1, round(official.CLIPS_PER_FAULT * scale))
-        self.counts = dict.fromkeys(official.FAULTS[self.split], per_fault)
-        self.counts["N"] = max(2, round(official.NORMAL_CLIPS[self.split] * scale))
 
-    def write(self, condition: tuple[str, str]) -> list[tuple[str, ...]]:
-        """Write one drone and direction; return its rows of the label table."""
-        drone, direction = condition
-        rng = _generator(self.seed, self.split, condition)
-        frame = build_airframe(drone, _generator(self.seed, drone), self.difficulty)
-        clips: list[tuple[str, Signal]] = []
-        for fault, count in self.counts.items():
-            for done in range(0, count, _FLIGHT_CLIPS):
-                # As in the challenge, a flight is cut at a 1 s hop from each of two microphones.
-                n = min(_FLIGHT_CLIPS, count - done)
-                flight = record_flight(frame, direction, fault, (n + 1) // 2 * RATE + RATE, rng)
-                clips += [(fault, flight.heard[i % 2][i // 2 * RATE :][:_CLIP]) for i in range(n)]
-        rows: list[tuple[str, ...]] = []
-        numbers: Counter[str] = Counter()
-        for position in rng.permutation(len(clips)):  # a clip's number must not give its fault away
-            fault, clip = clips[position]
-            label = "normal" if fault == "N" else "anomaly"
-            label_field = "" if self.split == "test" else f"_{label}"
-            prefix = f"{self.split}_{drone}_{direction}{label_field}"
-            name = f"{prefix}_{numbers[prefix]:06d}.wav"
-            numbers[prefix] += 1
-            mix, container = self._mix(clip, rng), "WAV" if self.split == "train" else "FLAC"
-            try:
-                soundfile.write(self.folder / name, mix, RATE, "PCM_24", format=container)
-            except soundfile.LibsndfileError as error:
-                raise RotorearError(f"Cannot write {name}: {error}") from error
-            rows.append((name, label, fault, f"{drone}_{direction}_{fault}_{position}.wav"))
-        return rows
-
-    def _mix(self, clip: Signal, rng: np.random.Generator) -> Signal:
-        track = self.noise[rng.integers(len(self.noise))]
-        noise = unit(track[rng.integers(len(track) - _CLIP) :][:_CLIP])
-        mix = clip + noise * np.float32(clip.std() / from_db(rng.uniform(-5, 5)))
-        return np.clip(mix * np.float32(_LEVEL), -1, 1)
+def _add_noise(clip: Signal, takes: list[Signal], rng: np.random.Generator) -> Signal:
+    track = takes[rng.integers(len(takes))]
+    noise = unit(track[rng.integers(len(track) - _CLIP) :][:_CLIP])
+    mix = clip + noise * np.float32(clip.std() / from_db(rng.uniform(-5, 5)))
+    return np.clip(mix * np.float32(_LEVEL), -1, 1)

@@ -115,15 +115,14 @@ def _is_library(spec: ModuleSpec | None) -> bool:
 def _parse(source: bytes, name: str, package: str, lazy: bool) -> tuple[str, list[str]]:
     """A file's digest, and the modules that it may import."""
     tree = ast.parse(source, name)
-    # Comments and layout do not count in the files that users edit. That is too slow for the rest.
-    text = (
-        source.replace(b"\r", b"") if name.startswith("rotorear/") else ast.unparse(tree).encode()
-    )
+    # Comments and layout do not count in users' files. For the whole package, that is too slow.
+    in_package = name.startswith("rotorear/")
+    text = source.replace(b"\r", b"") if in_package else ast.unparse(tree).encode()
     return hashlib.sha256(text).hexdigest(), list(dict.fromkeys(_imports(tree, package, lazy)))
 
 
 def _imports(node: ast.AST, package: str, lazy: bool) -> Iterator[str]:
-    """A name that is taken from a module may be a module too."""
+    """The modules that a file may import. `from a import b` gives a.b, since b may be a module."""
     if isinstance(node, ast.Import):
         for alias in node.names:
             yield "rotorear.api" if alias.name == "rotorear" else alias.name
@@ -144,12 +143,12 @@ def sources_of_scripts() -> Sources:
 
 
 def code_digest(kind: type) -> str:
-    """Of all that training and scoring with a class of detector may execute."""
+    """A digest of all that training and scoring with a class of detector may execute."""
     sources = sources_of_scripts()
     sources.add_class(kind)
     return sources.digest()
 
 
 def scoring_digest() -> str:
-    """Of eval.py and test.py. A model checks the rest of its scoring code as it loads."""
+    """A digest of eval.py and test.py. A model checks the rest of its scoring code as it loads."""
     return Sources(["rotorear.eval", "rotorear.test"], with_package=False).digest()

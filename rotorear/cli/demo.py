@@ -1,13 +1,12 @@
 """The demos, on simulated data: the baseline beside the ensemble, or one's own drone."""
 
 import shlex
-import tempfile
 from argparse import ArgumentParser, Namespace
 from datetime import datetime
 from pathlib import Path
 
 from rotorear.config import load_settings
-from rotorear.storage.files import prepare_folder
+from rotorear.storage.files import prepare_folder, staging_folder
 
 _SCALE = 0.15
 _EPOCHS = {"wavenet": 4, "ensemble": 20}
@@ -35,8 +34,7 @@ def _own_drone(arguments: Namespace) -> int:
 
     if not (out := arguments.out / "own-drone").exists():
         print(f"Simulating six weeks of one drone's flights in {out}.", flush=True)
-        prepare_folder(arguments.out)
-        with tempfile.TemporaryDirectory(prefix=".simulate-", dir=arguments.out) as staging:
+        with staging_folder(arguments.out) as staging:
             for name, sound in service_history(datetime.now()):
                 prepare_folder((path := Path(staging, "all", f"{name}.flac")).parent)
                 soundfile.write(path, 0.04 * sound, RATE)

@@ -47,11 +47,8 @@ def _run(arguments: Namespace) -> None:
         handler.setLevel(logging.WARNING)
     for number, (row, reused) in enumerate(sweep.sweep(runs, out), 1):
         rows.append(row)
-        work = (
-            "reused: its code, settings and data are unchanged"
-            if reused
-            else f"{row['seconds'] or 0:.1f} s"
-        )
+        seconds = f"{row['seconds'] or 0:.1f} s"
+        work = "reused: its code, settings and data are unchanged" if reused else seconds
         outcome = row["error"] or f"eval AUC {percent(row['eval_auc'])}, {work}"
         print(f"[{number}/{len(runs)}] {Path(row['run']).name}: {outcome}", file=sys.stderr)
     cells = summary.summarise(rows, list(varied))

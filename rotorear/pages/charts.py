@@ -39,7 +39,7 @@ class Axis:
         count: int = 4,
         margin: float = 0,
     ) -> "Axis":
-        """With as many round ticks as a phone has room for, and a share of the span to spare."""
+        """An axis with up to `count` steps between round ticks, widened by a share `margin`."""
         locator = MaxNLocator(count, steps=[1, 2, 5, 10], integer=integer)
         low, high = (low, high) if low < high else (low - 1, low + 1)
         low, high = low - margin * (high - low), high + margin * (high - low)
@@ -48,7 +48,7 @@ class Axis:
 
     @classmethod
     def of_bands(cls, hertz: NDArray[np.float32]) -> "Axis":
-        """Counts bands, and is labelled in hertz."""
+        """An axis whose values are band numbers, and whose ticks are labelled in hertz."""
         names = {100: "100", 500: "500", 1000: "1k", 2000: "2k", 4000: "4k"}
         bands = np.arange(len(hertz))
         ticks = {
@@ -64,7 +64,9 @@ class Axis:
 
 
 class Mark(NamedTuple):
-    path: str
+    x: ArrayLike
+    y: ArrayLike
+    path: str  # the same points, for SVG
     colour: str
     kind: str  # "line", "dashed", "outline", "area" or "wash"
 
@@ -83,7 +85,7 @@ class Chart:
     """Drawn by the `chart` macro of charts.html. A colour is the name of a variable of base.html:
     "ink", "muted", "healthy", "faulty", or "run0" to "run7"."""
 
-    description: str  # for those who cannot see it
+    description: str  # the alternative text, for screen readers
     x: Axis
     y: Axis
     title: str = ""
@@ -94,7 +96,7 @@ class Chart:
 
     def line(self, x: ArrayLike, y: ArrayLike, colour: str, *, dashed: bool = False) -> None:
         """A NaN breaks the line."""
-        self.marks.append(Mark(self._path(x, y), colour, "dashed" if dashed else "line"))
+        self._add(x, y, colour, "dashed" if dashed else "line")
 
     def steps(self, edges: ArrayLike, y: ArrayLike, colour: str, *, filled: bool = False) -> None:
         """A level between each edge and the next."""
@@ -104,14 +106,13 @@ class Chart:
         self.line(x, levels, colour)
 
     def area(self, x: ArrayLike, low: ArrayLike, high: ArrayLike, colour: str) -> None:
-        outline = self._path(np.append(x, np.flip(x)), np.append(high, np.flip(low)))
-        self.marks.append(Mark(outline, colour, "area"))
+        self._add(np.append(x, np.flip(x)), np.append(high, np.flip(low)), colour, "area")
 
     def box(
         self, x: tuple[float, float], y: tuple[float, float], colour: str, kind: str = "wash"
     ) -> None:
         """A faint rectangle or, to show on a spectrogram, a white "outline"."""
-        self.marks.append(Mark(self._path([*x, *x[::-1]], np.repeat(y, 2)) + "Z", colour, kind))
+        self._add([*x, *x[::-1]], np.repeat(y, 2), colour, kind, end="Z")
 
     def spectrogram(self, levels: NDArray[np.float32], top: float | None = None) -> None:
         """Fill the chart with (frames, bands) levels in dB, brightest at `top`."""
@@ -120,7 +121,7 @@ class Chart:
         imsave(file, levels.T, top - _DYNAMIC_RANGE_DB, top, "magma", "webp", "lower")
         self.image = data_uri(file.getvalue(), "image/webp")
 
-    def _path(self, x: ArrayLike, y: ArrayLike) -> str:
+    def _add(self, x: ArrayLike, y: ArrayLike, colour: str, kind: str, end: str = "") -> None:
         points = np.c_[self.x.share(x), 1 - self.y.share(y)].clip(-1, 2) * _GRID
         steps, last = [], None
         for point in points.round().tolist():
@@ -129,4 +130,4 @@ class Chart:
             elif point != last:
                 steps.append(f"{'L' if last else 'M'}{point[0]:.0f} {point[1]:.0f}")
                 last = point
-        return "".join(steps)
+        self.marks.append(Mark(x, y, "".join(steps) + end, colour, kind))

@@ -8,6 +8,7 @@ import json
 import logging
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,6 +36,14 @@ def prepare_file(path: Path) -> None:
         kind = "read-only" if path.is_file() else "a folder" if path.is_dir() else "a device"
         raise RotorearError(f"Cannot write {path}: it is {kind}.")
     prepare_folder(path.parent)
+
+
+@contextlib.contextmanager
+def staging_folder(parent: Path) -> Iterator[Path]:
+    """A hidden, temporary folder, whose finished files can be renamed into `parent` at once."""
+    prepare_folder(parent)
+    with tempfile.TemporaryDirectory(prefix=".staging-", dir=parent) as folder:
+        yield Path(folder)
 
 
 @contextlib.contextmanager

@@ -80,8 +80,8 @@ def open_onnx(content: bytes, name: object, threads: int = 0) -> tuple[Any, dict
 
 
 def _is_intact(content: bytes) -> bool:
-    body, found, digest = content.rpartition(_CHECKSUM)
-    if found:
+    body, has_checksum, digest = content.rpartition(_CHECKSUM)
+    if has_checksum:
         return hashlib.sha256(body).hexdigest().encode() == digest
     # Earlier exports have no checksum. But those of these detectors have a block of zeros only at
     # a tensor's start or end, so that one in the middle is damage.

@@ -1,11 +1,13 @@
-"""What every layout answers."""
+"""The interface of a data layout."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rotorear.challenge.labels import Label
 from rotorear.challenge.metric import Scored
 from rotorear.challenge.official import Origin
 from rotorear.clips import Clip
@@ -18,18 +20,23 @@ SPLITS = ("train", "eval", "test")
 
 @dataclass(frozen=True)
 class LabelledClip(Clip):
-    """`drone` is any group whose AUC is taken apart, and `direction` any condition within it."""
+    """`drone` is any group that gets its own AUC, and `direction` any condition within it."""
 
     faulty: bool | None = None  # None if it is not known
     fault: str = ""
     domain: str = ""
     split: str = ""
 
+    def with_label(self, label: Label | None) -> "LabelledClip":
+        return replace(self, faulty=label.faulty, fault=label.fault) if label else self
+
 
 class Truth(NamedTuple):
+    """The ground truth of some clips."""
+
     clips: list[LabelledClip]
     missing: str = ""  # why they have no labels
-    table: Path | None = None  # that the labels are from, if not from the clips' own listing
+    table: Path | None = None  # the file of labels, if they come from a separate one
 
     def scored(self, scores: Mapping[str, float]) -> list[Scored]:
         """The labelled clips, with the scores that are given for all the clips in their order."""
@@ -41,9 +48,12 @@ class Truth(NamedTuple):
 
 
 class Layout(ABC):
+    place_setting: str  # the key of config.yaml that says where a {split} is
+    group_name, condition_name = "group", "condition"  # its words for a drone and a direction
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._listed: dict[str, list[LabelledClip]] = {}
+        self.clips = functools.cache(self._list)
         for key in sorted(settings.chosen.intersection(PLACE_KEYS) - self.keys_in_use()):
             if getattr(settings, key) is not None:
                 flag = f"--{key.replace('_', '-')}"
@@ -53,16 +63,16 @@ class Layout(ABC):
                 )
 
     def keys_in_use(self) -> set[str]:
-        """Those settings for places that the layout reads."""
+        """Which of the settings for paths the layout reads."""
         return {self.place_key(split) for split in SPLITS}
 
-    @staticmethod
-    @abstractmethod
-    def place_key(split: str) -> str:
-        """The setting that says where a split is."""
+    @classmethod
+    def place_key(cls, split: str) -> str:
+        return cls.place_setting.format(split=split)
 
     @abstractmethod
-    def _list(self, split: str) -> list[LabelledClip]: ...
+    def _list(self, split: str) -> list[LabelledClip]:
+        """A split's clips, each with a unique name. A split that has none is refused."""
 
     @abstractmethod
     def has(self, split: str) -> bool: ...
@@ -70,14 +80,8 @@ class Layout(ABC):
     def place(self, split: str) -> Path:
         return Path(getattr(self.settings, self.place_key(split)) or "")
 
-    def clips(self, split: str) -> list[LabelledClip]:
-        """A split's clips, each with a name of its own. A split that has none is refused."""
-        if split not in self._listed:
-            self._listed[split] = self._list(split)
-        return self._listed[split]
-
     def truth(self, split: str, names: Sequence[str], source: Path) -> Truth:
-        """What is known of some of a split's clips, which `source` names."""
+        """The labels of these clips of a split. Errors blame `source`, where the names are from."""
         by_name = {name_key(clip.name): clip for clip in self.clips(split)}
         clips = [by_name[name_key(name)] for name in names]
         unlabelled = any(clip.faulty is None for clip in clips)

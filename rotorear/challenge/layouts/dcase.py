@@ -31,9 +31,8 @@ _DOMAINS = ("source", "target")
 class Dcase(Layout):
     """A machine type is a group, and a section (in 2020, an ID) a condition."""
 
-    @staticmethod
-    def place_key(split: str) -> str:
-        return "data_dir"
+    place_setting = "data_dir"
+    group_name, condition_name = "machine", "section"
 
     def has(self, split: str) -> bool:
         return any(_FOLDERS.get(path.parent.name) == split for path in self._files)
@@ -88,13 +87,13 @@ class Dcase(Layout):
         return {name: format_table(rows) for name, rows in tables.items()}
 
     def challenge_figures(self, test: Sequence[Scored]) -> dict[str, Any]:
-        # In 2021 each domain has its own folder, and is judged apart.
-        apart = any(path.parent.name == "source_test" for path in self._files)
+        # In 2021 each domain has its own folder, and is judged separately.
+        by_domain = any(path.parent.name == "source_test" for path in self._files)
         sections: dict[str, list[Scored]] = defaultdict(list)
         for clip in test:
-            domain = f" {clip.domain}" if apart else ""
+            domain = f" {clip.domain}" if by_domain else ""
             sections[f"{clip.drone} {clip.direction}{domain}"].append(clip)
-        rows = {name: _section_figures(clips, apart) for name, clips in sections.items()}
+        rows = {name: _section_figures(clips, by_domain) for name, clips in sections.items()}
         figures = [figure for row in rows.values() for figure in row.values()]
         known = [figure for figure in figures if figure is not None]
         # 2020 ranked its teams by machine, and reported arithmetic means.
@@ -116,9 +115,9 @@ def decision_threshold(healthy: NDArray[np.float64]) -> float:
     return float(np.quantile(healthy, 0.9))
 
 
-def _section_figures(clips: Sequence[Scored], apart: bool) -> dict[str, float | None]:
+def _section_figures(clips: Sequence[Scored], by_domain: bool) -> dict[str, float | None]:
     """From 2022, a domain's normal clips are held against the anomalies of both."""
     parts = {"AUC": clips}
-    if clips[0].domain and not apart:
+    if clips[0].domain and not by_domain:
         parts = {f"AUC ({d})": [c for c in clips if c.faulty or c.domain == d] for d in _DOMAINS}
     return {name: auc_of(parts[name]) for name in parts} | {"pAUC": auc_of(clips, partial=True)}

@@ -1,7 +1,6 @@
 """The challenge's three folders."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from rotorear.challenge.labels import find_labels, read_labels
@@ -13,9 +12,8 @@ from rotorear.storage.tables import name_key
 
 
 class Icsv31(Layout):
-    @staticmethod
-    def place_key(split: str) -> str:
-        return f"{split}_dir"
+    place_setting = "{split}_dir"
+    group_name, condition_name = "drone", "direction"
 
     def keys_in_use(self) -> set[str]:
         keys = super().keys_in_use() | {"test_labels"}
@@ -30,7 +28,7 @@ class Icsv31(Layout):
         return [LabelledClip(**vars(clip)) for clip in list_split(self.place(split), split)]
 
     def truth(self, split: str, names: Sequence[str], source: Path) -> Truth:
-        """It is in the names, or else in the test labels, so the audio need not be at hand."""
+        """From the clips' names, or the table of test labels. The audio need not be at hand."""
         folder, chosen = self.place(split), self.settings.test_labels
         clips = [
             LabelledClip(name, folder, fields.drone, fields.direction, fields.faulty)
@@ -46,11 +44,7 @@ class Icsv31(Layout):
             if chosen:
                 raise RotorearError(f"{problem}:{listing(unknown)}")
             return Truth(clips, f"{problem}, such as {unknown[0]}" if unlabelled else "")
-        matched = (labels[name_key(name)] for name in names)
-        clips = [
-            replace(c, faulty=x.faulty, fault=x.fault) for c, x in zip(clips, matched, strict=True)
-        ]
-        return Truth(clips, "", table)
+        return Truth([clip.with_label(labels[name_key(clip.name)]) for clip in clips], "", table)
 
     def origin(self, split: str, clips: Sequence[LabelledClip]) -> Origin:
         return origin_of(split, ((clip.drone, clip.direction) for clip in clips), self.place(split))

@@ -27,9 +27,7 @@ _NAMES_FOR = {
 
 
 class Manifest(Layout):
-    @staticmethod
-    def place_key(split: str) -> str:
-        return "manifest"
+    place_setting = "manifest"
 
     def has(self, split: str) -> bool:
         return split in self._rows
@@ -42,8 +40,8 @@ class Manifest(Layout):
         if len(set(map(name_key, names))) < len(names):  # then their folders must tell them apart
             names = [clip_name(re.sub(r"\s*/", "_", clip.name)).strip() for clip in rows]
         counts = Counter(map(name_key, names))
-        if twins := [c.name for c, x in zip(rows, names, strict=True) if counts[name_key(x)] > 1]:
-            raise RotorearError(f"{self.place(split)}: these would share a name:{listing(twins)}")
+        if clash := [c.name for c, x in zip(rows, names, strict=True) if counts[name_key(x)] > 1]:
+            raise RotorearError(f"{self.place(split)}: these would share a name:{listing(clash)}")
         clips = [replace(clip, name=name) for clip, name in zip(rows, names, strict=True)]
         return sorted(clips, key=lambda clip: clip.name)
 
@@ -74,8 +72,7 @@ class Manifest(Layout):
             group, condition = row.get("group", "all").upper(), row.get("condition", "").lower()
             clip = LabelledClip(file, path.parent / file, group, condition)
             if row.get("label"):
-                label = parse_label(file, row, where)
-                clip = replace(clip, faulty=label.faulty, fault=label.fault)
+                clip = clip.with_label(parse_label(file, row, where))
             if split == "train" and clip.faulty:
                 raise RotorearError(f"{where}: a faulty clip is not for training.")
             splits.setdefault(split, []).append(clip)

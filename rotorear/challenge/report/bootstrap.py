@@ -27,8 +27,8 @@ class Estimate:
     high: float
 
     @classmethod
-    def of(cls, draws: Draws, least: float = 0) -> "Estimate":
-        low, high = np.percentile(draws[1:], [2.5, 97.5]).clip(least, 100)
+    def of(cls, draws: Draws, floor: float = 0) -> "Estimate":
+        low, high = np.percentile(draws[1:], [2.5, 97.5]).clip(floor, 100)
         return cls(float(draws[0]), float(low), float(high))
 
 
@@ -98,7 +98,7 @@ def _drone_draws(clips: Sequence[Scored], seed: tuple[int, int]) -> Draws:
 
 @functools.lru_cache(32)
 def _counts(faulty: tuple[bool, ...], seed: tuple[int, int]) -> list[NDArray[np.uint8]]:
-    """How often each clip counts, in blocks of rows. All the runs of a sweep share these."""
+    """How often each resample draws each clip, in blocks. The runs of a sweep share these."""
     rng, blocks = np.random.default_rng(seed), [np.ones((1, len(faulty)), np.uint8)]
     rows = max(1, _CELLS_AT_ONCE // len(faulty))
     for done in range(0, RESAMPLES, rows):

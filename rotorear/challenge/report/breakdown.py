@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-from rotorear.challenge.metric import UNSEEN_FAULTS, Scored, auc_of, final_score
+from rotorear.challenge.layouts import LAYOUTS
+from rotorear.challenge.metric import Scored, auc_of, final_score
 from rotorear.challenge.official import DIRECTIONS
 from rotorear.challenge.results import Result
 
@@ -17,21 +18,8 @@ FAULT_FAMILIES = {
 NOVELTY = "seen or unseen fault"
 _SPELLING = {direction.lower(): direction for direction in DIRECTIONS}
 
-Column = Callable[[Scored], str]  # the column that a clip counts in; a healthy one may count in all
-
-
-class Words(NamedTuple):
-    """What a layout calls a drone and a direction."""
-
-    group: str
-    condition: str
-
-
-WORDS = {
-    "icsv31": Words("drone", "direction"),
-    "dcase": Words("machine", "section"),
-    "manifest": Words("group", "condition"),
-}
+# The column that a clip counts in. A healthy clip that has none ("") counts in every column.
+Column = Callable[[Scored], str]
 
 
 @dataclass(frozen=True)
@@ -71,12 +59,15 @@ class WeakSpot(NamedTuple):
 
 
 def grids_of(seeds: Sequence[Result]) -> list[Grid]:
-    """For each way to divide the clips: eval's grid, test's, and if they match, the two as in S."""
-    words, grids = WORDS[seeds[0].layout], []
-    ways: dict[str, Column] = {words.condition: _direction, "fault type": _fault_type}
+    """For each breakdown: eval's grid, test's and, if their cells match, the two weighted as S."""
+    condition, grids = LAYOUTS[seeds[0].layout].condition_name, []
+    breakdowns: dict[str, Column] = {
+        condition: lambda clip: _SPELLING.get(clip.direction, clip.direction),
+        "fault type": lambda clip: clip.fault if clip.faulty else "",
+    }
     if "test_unseen" in seeds[0].aucs():
-        ways[NOVELTY] = _novelty
-    for by, column_of in ways.items():
+        breakdowns[NOVELTY] = lambda clip: clip.novelty
+    for by, column_of in breakdowns.items():
         parts = [_grid(split, by, seeds, column_of) for split in seeds[0].splits]
         parts = [grid for grid in parts if grid.cells and len(grid.columns) > 1]
         grids += parts
@@ -90,13 +81,13 @@ def grids_of(seeds: Sequence[Result]) -> list[Grid]:
 
 
 def weak_spots(grids: Sequence[Grid]) -> list[WeakSpot]:
-    """For each way to divide the clips, the lowest column of its last grid, unless all are level.
-    Seen faults that score under unseen ones are no weakness."""
+    """The lowest column of each breakdown's last grid, unless all its columns are equal.
+    Seen faults that score under unseen ones are not reported."""
     spots = []
     for grid in {grid.by: grid for grid in grids}.values():
         name = min(means := grid.means, key=means.__getitem__, default="")
-        level = not name or round(means[name], 1) == round(max(means.values()), 1)
-        if not level and (grid.by, name) != (NOVELTY, "seen"):
+        all_equal = not name or round(means[name], 1) == round(max(means.values()), 1)
+        if not all_equal and (grid.by, name) != (NOVELTY, "seen"):
             spots.append(WeakSpot(grid, name, next(x for x in grid.cells if x[2] == name)))
     return spots
 
@@ -123,18 +114,6 @@ def family_of(fault: str) -> str:
 def mean_of(figures: Iterable[float | None]) -> float | None:
     defined = [figure for figure in figures if figure is not None]
     return fmean(defined) if defined else None
-
-
-def _direction(clip: Scored) -> str:
-    return _SPELLING.get(clip.direction, clip.direction)
-
-
-def _fault_type(clip: Scored) -> str:
-    return clip.fault if clip.faulty else ""
-
-
-def _novelty(clip: Scored) -> str:
-    return _fault_type(clip) and ("unseen" if clip.fault in UNSEEN_FAULTS else "seen")
 
 
 def _weighted(on_eval: float | None, on_test: float | None) -> float | None:

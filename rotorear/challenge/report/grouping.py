@@ -35,7 +35,7 @@ def find_results(folders: Sequence[Path]) -> tuple[list[Path], list[str]]:
 
 
 def varied_in(result: Result) -> str | None:
-    """If a sweep named its folder, that name without the seed."""
+    """The varied settings in the name of a sweep's folder, such as "lr=1e-3". Otherwise None."""
     match = re.fullmatch(r"(?:(.*),)?seed=-?\d+", result.folder.resolve().name)
     return (match[1] or "") if match else None
 
@@ -46,9 +46,9 @@ def group_seeds(results: Sequence[Result]) -> dict[str, list[Result]]:
     for result in results:
         # Nothing is known of a score file that has no record, or is not as its run left it.
         recorded = "seed" in result.settings and result.sources.keys() == result.splits.keys()
-        recipe = (*_recipe(result).values(), varied_in(result)) if recorded else id(result)
-        repeats[key := (recipe, result.settings.get("seed"))] += 1
-        groups[recipe, repeats[key]].append(result)
+        identity = (*_identity(result).values(), varied_in(result)) if recorded else id(result)
+        repeats[key := (identity, result.settings.get("seed"))] += 1
+        groups[identity, repeats[key]].append(result)
     firsts = [group[0] for group in groups.values()]
     folders = folder_names(firsts)
     names = [_name(group, firsts) or f for group, f in zip(groups.values(), folders, strict=True)]
@@ -59,14 +59,14 @@ def group_seeds(results: Sequence[Result]) -> dict[str, list[Result]]:
 
 
 def differences(result: Result, others: Sequence[Result]) -> dict[str, str]:
-    """Short digests of its "code" and "data", where a result of equal settings has others."""
-    twins = [_recipe(x) for x in others if x.settings | _NO_SEED == result.settings | _NO_SEED]
-    kinds = [kind for kind in ("code", "data") if len({twin[kind] for twin in twins}) > 1]
-    return {kind: _recipe(result)[kind][:6] for kind in kinds if result.settings}
+    """Short digests of its "code" and "data", where they alone tell it from another result."""
+    alike = [_identity(x) for x in others if x.settings | _NO_SEED == result.settings | _NO_SEED]
+    kinds = [kind for kind in ("code", "data") if len({other[kind] for other in alike}) > 1]
+    return {kind: _identity(result)[kind][:6] for kind in kinds if result.settings}
 
 
-def _recipe(result: Result) -> dict[str, str]:
-    """Everything but the seed that its figures follow from."""
+def _identity(result: Result) -> dict[str, str]:
+    """Digests of all that a result's figures follow from, except the seed."""
     release = read_json(result.folder / METRICS_FILE).get("versions", {}).get("rotorear")
     data: list[object] = [result.layout, result.training_data]
     for name, split in result.splits.items():
@@ -77,13 +77,13 @@ def _recipe(result: Result) -> dict[str, str]:
 
 
 def _name(group: Sequence[Result], firsts: Sequence[Result]) -> str:
-    """Its detector and what sets it apart, unless it is one folder that the user named."""
+    """The detector, and the settings that set it apart. Empty for a lone folder of the user's."""
     settings, varied = group[0].settings, varied_in(group[0])
     if not settings or (varied is None and len(group) == 1):
         return ""
     if varied is None:
-        rivals = [r.settings for r in firsts if r.settings.get("detector") == settings["detector"]]
-        keys = [key for key in settings if any(r.get(key) != settings[key] for r in rivals)]
+        peers = [r.settings for r in firsts if r.settings.get("detector") == settings["detector"]]
+        keys = [key for key in settings if any(r.get(key) != settings[key] for r in peers)]
         words = [f"{key}={settings[key]}" for key in keys if key != "seed"]
     else:
         words = [unquote(w) for w in varied.split(",") if w and not w.startswith("detector=")]

@@ -10,7 +10,7 @@ import torch
 
 from rotorear.audio import Samples, Source, read_windows
 from rotorear.challenge.metric import Scored
-from rotorear.challenge.report.runs import ReportedRun, layout_of
+from rotorear.challenge.report.runs import ReportedRun, drones_by_split
 from rotorear.errors import RotorearError
 from rotorear.lines import LineSpectra
 from rotorear.lines.bands import Band, HealthyProfile, Profile, profiles
@@ -34,7 +34,7 @@ class Excerpt:
 class Mistake:
     clip: Scored
     split: str
-    outranked: float  # the share of its drone's other class that it is on the wrong side of
+    outranked: float  # the share of its drone's opposite class that is ranked wrongly against it
     excerpts: list[Excerpt] = field(default_factory=list)  # of it, then of a typical healthy clip
     lines: Chart | None = None
     bands: list[Band] = field(default_factory=list)
@@ -47,7 +47,7 @@ def worst_mistakes(run: ReportedRun, count: int) -> dict[str, list[Mistake]]:
     worst = {}
     for title, faulty, sign in (("misses", True, 1), ("false alarms", False, -1)):
         mistakes = []
-        for split, drones in layout_of([run]).items():
+        for split, drones in drones_by_split([run]).items():
             for clips in (run.clips(split, drone) for drone in drones):
                 others = np.sort([sign * c.score for c in clips if c.faulty != faulty])
                 members = [clip for clip in clips if clip.faulty == faulty]

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rotorear.challenge.official import DRONES, LEADERBOARD, ORIGIN_NOTES
+from rotorear.challenge.layouts import LAYOUTS
+from rotorear.challenge.official import LEADERBOARD, ORIGIN_NOTES
 from rotorear.challenge.report import breakdown, charts
 from rotorear.challenge.report.bootstrap import RESAMPLES
 from rotorear.challenge.report.grouping import differences, folder_names, varied_in
 from rotorear.challenge.report.mistakes import worst_mistakes
-from rotorear.challenge.report.runs import Ranking, ReportedRun, layout_of, make_runs, rank
+from rotorear.challenge.report.runs import Ranking, ReportedRun, drones_by_split, make_runs, rank
 from rotorear.challenge.results import Result
 from rotorear.errors import RotorearError
 from rotorear.pages.charts import Axis
@@ -28,7 +29,7 @@ def write_report(results: Sequence[Result], path: Path, *, failed: Sequence[str]
     seeded = [len(run.results) > 1 for run in runs]
     swept = any(varied_in(result) is not None for result in results)
     tuning = len(runs) > 1 and (swept or any(seeded))
-    ranking, words = rank(runs, tuning=tuning), breakdown.WORDS[results[0].layout]
+    ranking, layout = rank(runs, tuning=tuning), LAYOUTS[results[0].layout]
     colours = {run: f"run{n}" for n, run in enumerate(ranking.runs[: len(COLOURS)])}
     official = all(result.origin == "official" for result in results)
     page = render(
@@ -36,31 +37,25 @@ def write_report(results: Sequence[Result], path: Path, *, failed: Sequence[str]
         "challenge.html",
         ranking=ranking,
         tuning=tuning,
-        words=words,
+        group_name=layout.group_name,
+        condition_name=layout.condition_name,
         failed=failed,
         scale=_scale(ranking),
         colours=colours,
         seeded=sum(seeded),
-        details=[_details(run, colours, words.group) for run in colours],
-        roc=[charts.roc_curves(colours, *panel) for panel in _panels(list(colours), words.group)],
+        details=[_details(run, colours) for run in colours],
+        roc=charts.roc_curves(colours),
         dcase={run: x for run in ranking.runs if (x := breakdown.dcase_figures(run.results))},
-        layout=layout_of(runs),
+        splits=drones_by_split(runs),
         official=official,
         origins=list(dict.fromkeys(ORIGIN_NOTES[result.origin] for result in results)),
         leaderboard=LEADERBOARD if official else (),
-        official_drones=DRONES,
         resamples=RESAMPLES,
         breakdown=breakdown,
         differences={run: differences(run.result, [r.result for r in runs]) for run in runs},
         folders=dict(zip((r.folder for r in results), folder_names(results), strict=True)),
     )
     write_file(path, page)
-
-
-def _panels(runs: Sequence[ReportedRun], group: str) -> list[tuple[str, str, str]]:
-    """Each split and drone, and its title."""
-    pairs = [(split, drone) for split, drones in layout_of(runs).items() for drone in drones]
-    return [(s, drone, f"{s}, {group} {drone}" if drone else s) for s, drone in pairs]
 
 
 def _scale(ranking: Ranking) -> Axis:
@@ -71,17 +66,17 @@ def _scale(ranking: Ranking) -> Axis:
     return Axis.over(max(min(ends) - margin, 0), min(max(ends) + margin, 100))
 
 
-def _details(run: ReportedRun, colours: dict[ReportedRun, str], group: str) -> dict[str, Any]:
-    # A mistake's two players weigh 170 kB, and the page should still go by e-mail.
+def _details(run: ReportedRun, colours: dict[ReportedRun, str]) -> dict[str, Any]:
+    # Each mistake embeds 170 kB of audio, so more runs get fewer: the page should fit an e-mail.
     mistakes = 4 if colours[run] == "run0" else 2 if len(colours) <= 3 else 1
-    grids = run.grids()
+    grids = breakdown.grids_of(run.results)
     return {
         "run": run,
         "grids": grids,
         "has_families": any(breakdown.family_of(name) for grid in grids for name in grid.columns),
-        "overall": "S" if "S" in run.draws else [*layout_of([run])][-1],
+        "overall": "S" if "S" in run.draws else [*drones_by_split([run])][-1],
         "weak_spots": breakdown.weak_spots(grids),
-        "distributions": [charts.distributions(run, *panel) for panel in _panels([run], group)],
+        "distributions": charts.distributions(run),
         "training": charts.training_curves(run, colours[run]),
         "mistakes": worst_mistakes(run, mistakes),
     }

@@ -12,7 +12,7 @@ import numpy as np
 from rotorear.challenge.metric import WEIGHTS, Scored
 from rotorear.challenge.report import bootstrap
 from rotorear.challenge.report.bootstrap import Difference, Draws, Estimate
-from rotorear.challenge.report.breakdown import Grid, grids_of, mean_of
+from rotorear.challenge.report.breakdown import mean_of
 from rotorear.challenge.report.grouping import group_seeds
 from rotorear.challenge.results import Result
 
@@ -61,9 +61,6 @@ class ReportedRun:
         clips = self.result.splits[split].clips if split in self.result.splits else []
         return [clip for clip in clips if drone in (None, clip.drone)]
 
-    def grids(self) -> list[Grid]:
-        return grids_of(self.results)
-
 
 def make_runs(results: Sequence[Result]) -> list[ReportedRun]:
     runs = []
@@ -75,7 +72,7 @@ def make_runs(results: Sequence[Result]) -> list[ReportedRun]:
     return runs
 
 
-def layout_of(runs: Sequence[ReportedRun]) -> dict[str, list[str]]:
+def drones_by_split(runs: Sequence[ReportedRun]) -> dict[str, list[str]]:
     """The drones of each split that has labels."""
     drones = {s: sorted({clip.drone for run in runs for clip in run.clips(s)}) for s in WEIGHTS}
     return {split: names for split, names in drones.items() if names}
@@ -99,7 +96,7 @@ class Ranking:
 
     @property
     def first_beaten(self) -> tuple[ReportedRun, Difference] | None:
-        """The highest run over which the best one's lead is real."""
+        """The highest run that the best one beats by more than noise, and by how much."""
         gaps = ((run, self.gap(self.runs[0], run)) for run in self.runs[1:])
         return next(((r, gap) for r, gap in gaps if isinstance(gap, Difference) and gap.real), None)
 

@@ -1,7 +1,6 @@
 """Checking a run and laying out its submission."""
 
 import logging
-import tempfile
 import zipfile
 from collections import Counter
 from dataclasses import replace
@@ -10,8 +9,9 @@ from pathlib import Path
 from rotorear.audio import is_clutter
 from rotorear.challenge.job import refuse_leaks
 from rotorear.challenge.official import ORIGIN_NOTES
-from rotorear.challenge.report import figures
-from rotorear.challenge.report.runs import layout_of, make_runs
+from rotorear.challenge.report import charts
+from rotorear.challenge.report.breakdown import grids_of
+from rotorear.challenge.report.runs import drones_by_split, make_runs
 from rotorear.challenge.results import Result, read_result
 from rotorear.challenge.scorefiles import score_file, write_scores
 from rotorear.challenge.sources import code_digest
@@ -24,9 +24,9 @@ from rotorear.detectors.fused import FusedDetector
 from rotorear.detectors.saving import load_model
 from rotorear.errors import RotorearError, listing
 from rotorear.pages.html import render
-from rotorear.pages.style import encode, styled
+from rotorear.pages.style import as_figure, encode, styled
 from rotorear.runtime.device import choose_device
-from rotorear.storage.files import file_digest, prepare_folder, write_file
+from rotorear.storage.files import file_digest, prepare_folder, staging_folder, write_file
 from rotorear.storage.tables import name_key
 
 log = logging.getLogger(__name__)
@@ -55,18 +55,15 @@ def submit(settings: Settings, out: Path) -> list[str]:
     detector = load_model(settings.model_file, settings, choose_device(settings))
     _refuse_stale(result, settings.model_file)
     clips = {name: list_split(split.folder, name) for name, split in result.splits.items()}
-    if strays := [n for n in detector.trained_on if (f := parse_name(n)) and f.split != "train"]:
-        raise RotorearError(f"The model was trained on eval or test clips:{listing(strays)}")
+    if leaks := [n for n in detector.trained_on if (f := parse_name(n)) and f.split != "train"]:
+        raise RotorearError(f"The model was trained on eval or test clips:{listing(leaks)}")
     for listed in clips.values():
         refuse_leaks(detector.trained_on, detector.read_clips(listed, features=False))
-    prepare_folder(out.parent)
-    with tempfile.TemporaryDirectory(prefix=".submit-", dir=out.parent) as folder:
-        staging = Path(folder)
+    with staging_folder(out.parent) as staging:
         for name, split in result.splits.items():  # in the organisers' form, however it was saved
             scores = {name_key(clip): score for clip, score in split.scores.items()}
-            write_scores(
-                score_file(staging, name), {c.name: scores[name_key(c.name)] for c in clips[name]}
-            )
+            in_order = {clip.name: scores[name_key(clip.name)] for clip in clips[name]}
+            write_scores(score_file(staging, name), in_order)
         packed = write_archive(staging / "code.zip", settings.model_file, detector)
         log.info("Running the zip's own eval.py and test.py.")
         gap, needs = prove(staging / "code.zip", result, settings)
@@ -79,10 +76,8 @@ def submit(settings: Settings, out: Path) -> list[str]:
         prepare_folder(out)
         for entry in staging.iterdir():
             entry.rename(out / entry.name)
-    trained_with = detector.provenance.get("code_sha256")
-    if trained_with not in (None, code_digest(type(detector))) and not isinstance(
-        detector, FusedDetector
-    ):
+    edited = detector.provenance.get("code_sha256") not in (None, code_digest(type(detector)))
+    if edited and not isinstance(detector, FusedDetector):
         result.notes.append("The zip has the present code, which has changed since the training.")
     counts = " and ".join(f"{len(listed)} {name}" for name, listed in clips.items())
     return [
@@ -109,7 +104,7 @@ def _by_folder(names: list[str]) -> list[str]:
 
 
 def _refuse_stale(result: Result, model_file: Path) -> None:
-    """The quick check, by the record. Score files without one are left to the proof."""
+    """A quick check against metrics.json. Score files that it lacks are left to `prove`."""
     model = file_digest(model_file)
     for name, source in result.sources.items():
         if source["model_sha256"] != model:
@@ -131,10 +126,13 @@ def _write_draft(folder: Path, detector: Detector, result: Result) -> None:
     prepare_folder(folder / "figures")
     [run] = runs = make_runs([result])
     with styled():
-        drawn = {"roc": figures.roc_curves(runs), "distributions": figures.distributions(run)}
-        if detector.history:
-            drawn["training"] = figures.training_curve(run)
-        for name, figure in drawn.items():
+        figures = {
+            "roc": as_figure([*charts.roc_curves({run: "run0"})]),
+            "distributions": as_figure([*charts.distributions(run)]),
+        }
+        if losses := charts.training_curves(run, "run0", from_zero=False):
+            figures["training"] = as_figure([losses], width=4.6)
+        for name, figure in figures.items():
             write_file(folder / "figures" / f"{name}.pdf", encode(figure, "pdf"))
     settings = detector.settings
     features = ", ".join(
@@ -144,7 +142,8 @@ def _write_draft(folder: Path, detector: Detector, result: Result) -> None:
         "rotorear.challenge.report",
         "draft.md",
         run=run,
-        layout=layout_of(runs),
+        splits=drones_by_split(runs),
+        grids=grids_of([result]),
         origin=ORIGIN_NOTES[result.origin],
         settings=settings,
         method=_method(detector),

@@ -63,7 +63,9 @@ def prove(path: Path, result: Result, settings: Settings) -> tuple[float, list[s
             regenerated = read_scores(score_file(folder / "results", name))
             gaps.append(_largest_gap(result, name, regenerated))
             places.append(str(split.folder.absolute()))
-        return max(gaps), _outside(log.read_text("utf-8").splitlines(), [*places, str(folder)])
+        return max(gaps), _external_needs(
+            log.read_text("utf-8").splitlines(), [*places, str(folder)]
+        )
 
 
 def _largest_gap(result: Result, split: str, again: Mapping[str, float]) -> float:
@@ -83,7 +85,7 @@ def _largest_gap(result: Result, split: str, again: Mapping[str, float]) -> floa
     return float(gaps.max())
 
 
-def _outside(log: Iterable[str], expected_places: list[str]) -> list[str]:
+def _external_needs(log: Iterable[str], expected_places: list[str]) -> list[str]:
     needs = set()
     for kind, _, name in (line.partition(" ") for line in set(log)):
         path = Path(name)
