@@ -28,67 +28,46 @@ class _TopLevelFinder:
 
 sys.meta_path.append(_TopLevelFinder)
 
-__all__ = [
-    "Band",
-    "Classifier",
-    "Clip",
-    "Detector",
-    "Event",
-    "Finding",
-    "Monitor",
-    "Recording",
-    "RotorearError",
-    "Stream",
-    "embed",
-    "enroll",
-    "figures",
-    "fit",
-    "load",
-    "load_monitor",
-    "load_split",
-    "save",
-    "scan",
-    "score",
-    "score_table",
-]
-
 if TYPE_CHECKING:
-    from rotorear.api import (
-        embed,
-        enroll,
-        figures,
-        fit,
-        load,
-        load_split,
-        save,
-        score,
-        score_table,
-    )
-    from rotorear.audio import Recording, Stream
-    from rotorear.classify.estimator import Classifier
-    from rotorear.clips import Clip
-    from rotorear.detectors.base import Detector
-    from rotorear.errors import RotorearError
-    from rotorear.lines.bands import Band
-    from rotorear.monitor.finding import Event, Finding
-    from rotorear.monitor.loading import load_monitor, scan
-    from rotorear.monitor.monitor import Monitor
+    from rotorear.api import embed as embed
+    from rotorear.api import enroll as enroll
+    from rotorear.api import figures as figures
+    from rotorear.api import fit as fit
+    from rotorear.api import load as load
+    from rotorear.api import load_split as load_split
+    from rotorear.api import save as save
+    from rotorear.api import score as score
+    from rotorear.api import score_table as score_table
+    from rotorear.audio import Recording as Recording
+    from rotorear.audio import Stream as Stream
+    from rotorear.classify.estimator import Classifier as Classifier
+    from rotorear.clips import Clip as Clip
+    from rotorear.detectors.base import Detector as Detector
+    from rotorear.errors import RotorearError as RotorearError
+    from rotorear.lines.bands import Band as Band
+    from rotorear.monitor.finding import Event as Event
+    from rotorear.monitor.finding import Finding as Finding
+    from rotorear.monitor.loading import load_monitor as load_monitor
+    from rotorear.monitor.loading import scan as scan
+    from rotorear.monitor.monitor import Monitor as Monitor
 else:
-    # These bypass `api`, so that a scan on ONNX Runtime needs no torch, and only Classifier
+    # Not all are in `api`, so that a scan on ONNX Runtime needs no torch, and only Classifier
     # imports scikit-learn.
-    _HOMES = {
-        "classify.estimator": ("Classifier",),
-        "audio": ("Recording", "Stream"),
-        "errors": ("RotorearError",),
-        "monitor.finding": ("Band", "Event", "Finding"),
-        "monitor.loading": ("Monitor", "load_monitor", "scan"),
+    _MODULES = {
+        "api": "Clip Detector embed enroll figures fit load load_split save score score_table",
+        "classify.estimator": "Classifier",
+        "audio": "Recording Stream",
+        "errors": "RotorearError",
+        "monitor.finding": "Band Event Finding",
+        "monitor.loading": "Monitor load_monitor scan",
     }
+    _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names.split()}
+    __all__ = sorted(_MODULE_OF)
 
     def __getattr__(name: str) -> object:
-        if name not in __all__:
+        if name not in _MODULE_OF:
             raise AttributeError(f"module 'rotorear' has no attribute {name!r}")
-        home = next((key for key, names in _HOMES.items() if name in names), "api")
-        return getattr(importlib.import_module(f"rotorear.{home}"), name)
+        return getattr(importlib.import_module(f"rotorear.{_MODULE_OF[name]}"), name)
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

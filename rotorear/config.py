@@ -118,7 +118,7 @@ _CHOICES = {
     "device": (r"auto|cpu|cuda(:\d{1,2})?", "auto, cpu, cuda or cuda:N"),
     "precision": ("auto|fp32|bf16", "auto, fp32 or bf16"),
 }
-_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def load_settings(
@@ -134,31 +134,29 @@ def load_settings(
     if missing := sorted(KEY_TYPES.keys() - shipped.keys()):
         raise RotorearError(f"{DEFAULTS_FILE} has lost its default for {', '.join(missing)}.")
     if len({layer["detector"] for layer in (from_file, given) if "detector" in layer}) > 1:
-        default_params, params = default_params | params, {}  # they were meant for the file's
+        default_params, params = default_params | params, {}  # they were for the file's detector
     params |= given.pop("params", {})
-    # A copy of config.yaml, or the official param.yaml, repeats the defaults: no choice of a place.
-    usual = {key: (shipped[key], _filled(shipped[key], shipped)) for key in (*PLACE_KEYS, "layout")}
-    chosen = {
-        key for key, value in from_file.items() if value not in usual.get(key, ())
-    } | given.keys()
+    # A copy of config.yaml, or the official param.yaml, repeats the default paths, choosing none.
+    places = (*PLACE_KEYS, "layout")
+    usual = {key: (shipped[key], _expand_path(shipped[key], shipped)) for key in places}
+    chosen = {key for key, value in from_file.items() if value not in usual.get(key, ())}
+    chosen |= given.keys()
     values = shipped | from_file | given
     if values["manifest"] and "layout" not in chosen:
         values["layout"] = "manifest"
-    values = {key: _filled(value, values) for key, value in values.items()}
+    values = {key: _expand_path(value, values) for key, value in values.items()}
     return Settings(
         **values, chosen=frozenset(chosen), params=params, default_params=default_params
     )
 
 
-def _filled(value: object, values: Mapping[str, Any]) -> Any:
+def _expand_path(value: object, values: Mapping[str, Any]) -> Any:
     """A path with its {name}, {data_dir} and ~ written out. Any other value as it is."""
     if not isinstance(value, Path):
         return value
-    name = short_name(values["detector"])
-    text = str(value).replace("{data_dir}", str(values["data_dir"]))
-    return Path(
-        os.path.expanduser(text.replace("{name}", "baseline" if name == "wavenet" else name))
-    )
+    name = "baseline" if (detector := short_name(values["detector"])) == "wavenet" else detector
+    text = str(value).replace("{data_dir}", str(values["data_dir"])).replace("{name}", name)
+    return Path(os.path.expanduser(text))
 
 
 def from_keywords(keywords: Mapping[str, object]) -> Settings:
@@ -220,7 +218,7 @@ def _parse_all(raw: Mapping[str, object], where: str) -> dict[str, Any]:
     for key, value in raw.items():
         if key == "params" or (key == "detector" and isinstance(value, type)):
             values[key] = value
-        elif key == "members":  # paths may hold spaces, so commas part them
+        elif key == "members":  # paths may hold spaces, so commas separate them
             listed = value if isinstance(value, tuple | list) else _text(value).split(",")
             values[key] = tuple(m if isinstance(m, type) else m.strip() for m in listed if m)
         elif key in KEY_TYPES:
@@ -240,7 +238,7 @@ def _text(value: object) -> str:
 
 
 def _parse(key: str, kind: Any, text: str, where: str, *, any_range: bool = False) -> object:
-    """A detector's parameters have `any_range` here, since its config class checks them."""
+    """`any_range` is for a detector's parameters, whose ranges its own config class checks."""
 
     def require(wanted: str, convert: Callable[[str], Any], valid: Callable[[Any], object]) -> Any:
         try:
@@ -261,7 +259,7 @@ def _parse(key: str, kind: Any, text: str, where: str, *, any_range: bool = Fals
         inner = next(option for option in get_args(kind) if option is not type(None))
         return _parse(key, inner, text, where, any_range=any_range)
     if kind is bool:
-        return require("true or false", lambda word: _TRUTH[word.lower()], lambda _: True)
+        return require("true or false", lambda word: _BOOLEANS[word.lower()], lambda _: True)
     if any_range and kind in (int, float):
         return require("a whole number" if kind is int else "a number", kind, math.isfinite)
     if kind is int:

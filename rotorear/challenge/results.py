@@ -46,7 +46,7 @@ class Result:
     splits: dict[str, Split] = field(default_factory=dict)
     absent: dict[str, str] = field(default_factory=dict)  # why a split is not there
     notes: list[str] = field(default_factory=list)
-    sources: dict[str, Any] = field(default_factory=dict)  # the records that match their files
+    sources: dict[str, Any] = field(default_factory=dict)  # each file's record in metrics.json
     training_loss: list[float] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)  # the detector's, seed included
     training_data: str = ""  # a digest of the clips that it learnt from
@@ -168,10 +168,11 @@ def layout_as_recorded(settings: Settings, split: str, source: record.Source) ->
 
 
 def _add_split(result: Result, name: str, layout: Layout, source: record.Source) -> None:
-    """Join a score file with the truth about its clips. One that is not of this data is refused."""
+    """Join a score file with its clips' labels. One that is not of this data is refused."""
     path, place = score_file(result.folder, name), layout.place(name)
     scores = read_scores(path)
     source = source if record.matches_file(source, path, scores) else {}
+    # The challenge's names give the drone and label, so its clips need not be at hand.
     listed = layout.clips(name) if result.layout != "icsv31" or layout.has(name) else []
     if listed:
         left_out = _check_clips(path, scores, [clip.name for clip in listed], place, source)

@@ -1,4 +1,4 @@
-"""The command that says what a model file is. It builds nothing, so it needs none of its code."""
+"""The command that says what a model file is. It works without the detector's code."""
 
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
@@ -35,7 +35,7 @@ def _run(arguments: Namespace) -> None:
     print(*_describe(content, None if arguments.all else 5), sep="\n")
 
 
-def _describe(content: dict[str, Any], most: int | None) -> Iterator[str]:
+def _describe(content: dict[str, Any], max_names: int | None) -> Iterator[str]:
     settings, names = dict(content["settings"]), list(content.get("trained_on", ()))
     detector = settings.pop("detector", None)
     if enrolment := content.get("enrolment"):
@@ -57,7 +57,7 @@ def _describe(content: dict[str, Any], most: int | None) -> Iterator[str]:
         yield f"A classifier of {', '.join(settings.pop('classes'))}, for `rotorear classify`."
     if names:
         unit = "recordings" if enrolment else "clips"
-        yield f"It learnt from {len(names):,} {unit}:{listing(names, most)}"
+        yield f"It learnt from {len(names):,} {unit}:{listing(names, max_names)}"
     else:
         yield "It does not record what it learnt from."
     if losses := content.get("history"):

@@ -52,12 +52,13 @@ def as_figure(charts: Sequence[Chart], width: float = 1.7) -> Figure:
                 [areas[colour]] = axes.fill(x, y, _NAMED[colour], alpha=0.4)
             else:
                 axes.plot(x, y, ":" if kind == "dashed" else "-", c=_NAMED[colour], clip_on=False)
-        axes.set_xticks(list(chart.x.ticks), chart.x.ticks.values())
-        axes.set_yticks(list(chart.y.ticks), chart.y.ticks.values())
+        axes.set_xticks(list(chart.x.ticks), list(chart.x.ticks.values()))
+        axes.set_yticks(list(chart.y.ticks), list(chart.y.ticks.values()))
         axes.set(xlim=(chart.x.low, chart.x.high), ylim=(chart.y.low, chart.y.high))
     figure.supxlabel(charts[0].x.label, fontsize=9)
     figure.supylabel(charts[0].y.label, fontsize=9)
-    figure.legend(areas.values(), areas.keys(), loc="outside upper left", ncols=2)
+    if areas:
+        figure.legend(list(areas.values()), list(areas), loc="outside upper left", ncols=2)
     return figure
 
 

@@ -77,7 +77,8 @@ class _Package:
 
 
 def is_neighbour(name: str, folder: str) -> bool:
-    """A folder without __init__.py counts only if no library has its name, as in Python itself."""
+    """Whether `import name` finds something in this folder. As in Python itself, a sub-folder
+    without __init__.py counts only if no library has its name."""
     if name == "rotorear" or not (spec := PathFinder.find_spec(name, [folder])):
         return False
     return bool(spec.origin) or not getattr(PathFinder.find_spec(name), "origin", None)

@@ -112,7 +112,7 @@ def keep_earlier(path: Path) -> Path | None:
 
 
 def replace_keeping_earlier(path: Path, content: bytes) -> None:
-    """Write a file. If it held something else, of which there is no copy yet, that is kept."""
+    """Write a file, first keeping a numbered copy of any other content that has none yet."""
     if path.exists() and (earlier := path.read_bytes()) not in (b"", content):
         copies = path.parent.glob(f"{glob.escape(path.stem)}.[0-9]*{glob.escape(path.suffix)}")
         if not any(copy.is_file() and copy.read_bytes() == earlier for copy in copies):

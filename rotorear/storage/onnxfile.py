@@ -83,8 +83,8 @@ def _is_intact(content: bytes) -> bool:
     body, has_checksum, digest = content.rpartition(_CHECKSUM)
     if has_checksum:
         return hashlib.sha256(body).hexdigest().encode() == digest
-    # Earlier exports have no checksum. But those of these detectors have a block of zeros only at
-    # a tensor's start or end, so that one in the middle is damage.
+    # Earlier exports have no checksum. For these two detectors, a long run of zeros occurs only at
+    # a tensor's start or end, so one in the middle is a lost block.
     return not re.search(rb'"detector": "(orders|wavenet)"', content) or all(
         _TENSOR_START.search(content, max(0, zeros.start() - 6), zeros.start())
         or _TENSOR_END.match(content, zeros.end())

@@ -1,6 +1,6 @@
 """An output that the user names replaces only an earlier output of its kind.
 
-A slip such as `--csv *.wav` makes an input the output, so the inputs' names are no guide.
+A slip such as `--csv *.wav` makes a recording the output, so the file's content is checked.
 """
 
 import re
@@ -15,7 +15,7 @@ _ENDS = 8192  # bytes that are searched at each end of a file
 
 class Kind(NamedTuple):
     name: str
-    mark: bytes  # a pattern that such files have near their start or their end
+    signature: bytes  # a pattern that such files have near their start or their end
 
 
 PAGE = Kind("page", rb"\A<!doctype html>.*rotorear</title>")
@@ -39,13 +39,13 @@ def prepare_outputs(*outputs: tuple[Path | None, Kind]) -> None:
         if path.resolve() in seen:
             raise RotorearError(f"{path} is named for two outputs.")
         seen.add(path.resolve())
-        # A damaged model has lost its mark, and is kept beside the new one anyway.
+        # A damaged model has lost its signature, and is kept beside the new one anyway.
         if path.is_file() and not (kind is MODEL and path.suffix in (".pth", ".pt")):
             with path.open("rb") as file:
                 ends = file.read(_ENDS)
                 file.seek(max(len(ends), path.stat().st_size - _ENDS))
                 ends += file.read()
-            if ends and not re.search(kind.mark, ends, re.DOTALL):
+            if ends and not re.search(kind.signature, ends, re.DOTALL):
                 raise RotorearError(
                     f"{path} exists, and is not an earlier {kind.name} of this command's, or has "
                     "been edited. It is left as it is: choose another name for the output."

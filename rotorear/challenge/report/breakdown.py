@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import NamedTuple
 
 from rotorear.challenge.layouts import LAYOUTS
 from rotorear.challenge.metric import Scored, auc_of, final_score
@@ -20,6 +19,7 @@ _SPELLING = {direction.lower(): direction for direction in DIRECTIONS}
 
 # The column that a clip counts in. A healthy clip that has none ("") counts in every column.
 Column = Callable[[Scored], str]
+Cell = tuple[float, str, str]  # an AUC, its drone and its column
 
 
 @dataclass(frozen=True)
@@ -42,20 +42,14 @@ class Grid:
         return {name: mean for name, aucs in columns if (mean := mean_of(aucs)) is not None}
 
     @property
-    def cells(self) -> list[tuple[float, str, str]]:
-        """Each defined AUC with its drone and column, the lowest first."""
+    def cells(self) -> list[Cell]:
+        """Those that are defined, the lowest first."""
         return sorted(
             (auc, drone, column)
             for drone, aucs in self.rows.items()
             for column, auc in zip(self.columns, aucs, strict=True)
             if auc is not None
         )
-
-
-class WeakSpot(NamedTuple):
-    grid: Grid
-    name: str  # of its column
-    worst: tuple[float, str, str]  # its lowest cell
 
 
 def grids_of(seeds: Sequence[Result]) -> list[Grid]:
@@ -80,15 +74,15 @@ def grids_of(seeds: Sequence[Result]) -> list[Grid]:
     return grids
 
 
-def weak_spots(grids: Sequence[Grid]) -> list[WeakSpot]:
-    """The lowest column of each breakdown's last grid, unless all its columns are equal.
-    Seen faults that score under unseen ones are not reported."""
+def weak_spots(grids: Sequence[Grid]) -> list[tuple[Grid, str, Cell]]:
+    """Each breakdown's last grid, its lowest column and that column's lowest cell, unless all the
+    columns are equal. Seen faults that score under unseen ones are not reported."""
     spots = []
     for grid in {grid.by: grid for grid in grids}.values():
         name = min(means := grid.means, key=means.__getitem__, default="")
         all_equal = not name or round(means[name], 1) == round(max(means.values()), 1)
         if not all_equal and (grid.by, name) != (NOVELTY, "seen"):
-            spots.append(WeakSpot(grid, name, next(x for x in grid.cells if x[2] == name)))
+            spots.append((grid, name, next(x for x in grid.cells if x[2] == name)))
     return spots
 
 

@@ -1,4 +1,4 @@
-"""The report's runs, and their ranking."""
+"""The report's runs, each over its seeds, and their ranking."""
 
 import itertools
 import os
@@ -25,8 +25,8 @@ class ReportedRun:
 
     name: str
     results: list[Result]  # one for each seed
-    seeds: list[dict[str, Draws]]
-    draws: dict[str, Draws]
+    seeds: list[dict[str, Draws]]  # each seed's bootstrap draws, by figure
+    draws: dict[str, Draws]  # of the mean over the seeds
 
     @cached_property
     def result(self) -> Result:

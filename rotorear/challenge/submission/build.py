@@ -53,7 +53,12 @@ def submit(settings: Settings, out: Path) -> list[str]:
     if not result.sources and not settings.model_file.exists():
         raise RotorearError(f"No model made the score files in {result.folder}. {FUSE_ADVICE}")
     detector = load_model(settings.model_file, settings, choose_device(settings))
-    _refuse_stale(result, settings.model_file)
+    for name, source in result.sources.items():  # files that have no record are left to `prove`
+        if source["model_sha256"] != file_digest(settings.model_file):
+            raise RotorearError(
+                f"{score_file(result.folder, name)} is stale: it was written by another model than "
+                f"{settings.model_file}. Run {name}.py again."
+            )
     clips = {name: list_split(split.folder, name) for name, split in result.splits.items()}
     if leaks := [n for n in detector.trained_on if (f := parse_name(n)) and f.split != "train"]:
         raise RotorearError(f"The model was trained on eval or test clips:{listing(leaks)}")
@@ -101,17 +106,6 @@ def _by_folder(names: list[str]) -> list[str]:
     for folder, _, name in sorted(name.rpartition("/") for name in names):
         folders.setdefault(folder or ".", []).append(name)
     return [f"{folder}/: {' '.join(files)}" for folder, files in folders.items()]
-
-
-def _refuse_stale(result: Result, model_file: Path) -> None:
-    """A quick check against metrics.json. Score files that it lacks are left to `prove`."""
-    model = file_digest(model_file)
-    for name, source in result.sources.items():
-        if source["model_sha256"] != model:
-            raise RotorearError(
-                f"{score_file(result.folder, name)} is stale: it was written by another model than "
-                f"{model_file}. Run {name}.py again."
-            )
 
 
 def _method(detector: Detector) -> str:
