@@ -2,8 +2,7 @@
 
 import argparse
 import csv
-import subprocess
-import tempfile
+import io
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -14,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.signal
+import soundfile
 import soxr
 from mix_flights import RATE, unit_excerpt
 
@@ -35,6 +35,11 @@ from rotorear.simulator.signals import Signal, harmonics, turns
 FOLDS, WINDOWS = 3, 8
 FAULTS = ("N", "N", "MF1", "MF2", "MF3", "MF4", "PC1", "PC3")
 CAUSES = {"PC": "propeller imbalance", "MF": "one rotor off speed"}
+CODECS = {  # at 16 kHz: 24 kbit/s, quality 3, and 16 kbit/s
+    "MP3": {"format": "MP3", "compression_level": 0.89, "bitrate_mode": "CONSTANT"},
+    "Vorbis": {"format": "OGG", "compression_level": 0.7},
+    "Opus": {"format": "OGG", "compression_level": 0.96, "subtype": "OPUS"},
+}
 Change = Callable[[Signal], Signal]
 
 
@@ -57,12 +62,10 @@ def read(source: Source) -> Signal:
     return np.concatenate([*to_mono(read_blocks(source), RATE)])
 
 
-def encoded(sound: Signal, *options: str) -> Signal:
-    """Through FFmpeg's encoder and back."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = ["ffmpeg", "-v", "error", "-f", "f32le", "-ar", str(RATE), "-i", "-", *options]
-        subprocess.run(command, input=sound.astype("<f4").tobytes(), check=True, cwd=folder)
-        return read(Encoded(Path(folder, options[-1]).read_bytes(), options[-1]))
+def encoded(codec: str, sound: Signal) -> Signal:
+    """Through a lossy codec and back."""
+    soundfile.write(file := io.BytesIO(), sound, RATE, **CODECS[codec])
+    return read(Encoded(file.getvalue(), codec))
 
 
 def at_speed(speed: float, sound: Signal) -> Signal:
@@ -143,9 +146,8 @@ class Benchmark:
             yield f"all rotors {speed - 1:+.0%}", self.changed(partial(at_speed, speed))
         for snr in (0, -10):
             yield f"noise at {snr} dB", self.changed(*[partial(self.noisy, snr)] * 3)
-        yield "MP3", self.changed(lambda sound: encoded(sound, "x.mp3"))
-        yield "Ogg", self.changed(lambda sound: encoded(sound, "x.ogg"))
-        yield "Opus at 16k", self.changed(lambda sound: encoded(sound, "-b:a", "16k", "x.opus"))
+        for codec in CODECS:
+            yield codec, self.changed(partial(encoded, codec))
         yield "8 bits", self.changed(lambda sound: np.round(sound * 128) / 128)
         colours = [partial(filtered, 2, 200, "high"), partial(filtered, 1, 300, "low")]
         colours += [partial(tilted, 2), partial(tilted, -3)]
@@ -305,7 +307,7 @@ class Benchmark:
         once = [self.flights[name] for name in self.healthy[::4]]
         rest = [name for name in self.flights if name not in self.healthy[::4]]
         yield "ten flights enrolled once", self.scan(self.enroll(once), rest)
-        twice = self.enroll([*once, *(encoded(sound, "x.mp3") for sound in once)])
+        twice = self.enroll([*once, *(encoded("MP3", sound) for sound in once)])
         yield "the same, as both WAV and MP3", self.scan(twice, rest)
 
     def bench(self) -> Rows:
