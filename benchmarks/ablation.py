@@ -28,7 +28,7 @@ OF_MEASURING = {
     "reflection": (reflection, "_WEAKEST", 1e9, ["ground"]),
     "hum in the search": (tachometer, "_HUM_WEIGHT", 1.0, ["airframes"]),
     "high orders": (tachometer, "_RIPPLE_SCALE", 0, ["airframes"]),
-    "free orders": (symptoms.Imbalance, "_free", lambda *_: 1.0, ["simulated"]),
+    "free orders": (symptoms.Imbalance, "_unmasked", lambda *_: 1.0, ["simulated"]),
     "residual noise": (symptoms.Imbalance, "_NOISE_KEPT", 0.0, ["simulated"]),
     "lowest teeth": (symptoms.ShaftLines, "_LOWEST_SCALE", 1e3, ["simulated"]),
     "halfway": (orders, "_halfway", lambda clusters, _: clusters, ["simulated"]),
@@ -89,7 +89,7 @@ def main() -> None:
     for name in ("GATE", "GATE_OF_HEALTH"):
         for entry in (rules := getattr(gate, name)):
             with mock.patch.object(gate, name, [other for other in rules if other != entry]):
-                print_change(f"`{entry[1].__name__}`", before, tally(judged_again(trials)))
+                print_change(f"`{entry[0].__name__}`", before, tally(judged_again(trials)))
     for name, off in OF_VERDICT.items():
         print_change(f"`{name}`", before, tally(judged_again(trials, **{name: off})))
     print_change("voting", before, tally(judged_again(trials, same_speed=1e-9)))

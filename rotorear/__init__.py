@@ -47,9 +47,9 @@ if TYPE_CHECKING:
     from rotorear.lines.bands import Band as Band
     from rotorear.monitor.finding import Event as Event
     from rotorear.monitor.finding import Finding as Finding
-    from rotorear.monitor.loading import load_monitor as load_monitor
-    from rotorear.monitor.loading import scan as scan
     from rotorear.monitor.monitor import Monitor as Monitor
+    from rotorear.monitor.monitor import load_monitor as load_monitor
+    from rotorear.monitor.monitor import scan as scan
 else:
     # Not all are in `api`, so that a scan on ONNX Runtime needs no torch, and only Classifier
     # imports scikit-learn.
@@ -59,7 +59,7 @@ else:
         "audio": "Recording Stream",
         "errors": "RotorearError",
         "monitor.finding": "Band Event Finding",
-        "monitor.loading": "Monitor load_monitor scan",
+        "monitor.monitor": "Monitor load_monitor scan",
     }
     _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names.split()}
     __all__ = sorted(_MODULE_OF)

@@ -28,8 +28,7 @@ from rotorear.detectors.saving import load_model, save_model
 from rotorear.errors import RotorearError, listing
 from rotorear.eval import score as score_clips
 from rotorear.monitor import enrolment
-from rotorear.monitor.loading import Audio, sources_of
-from rotorear.monitor.monitor import Monitor
+from rotorear.monitor.monitor import Audio, Monitor, sources_of
 from rotorear.runtime.device import choose_device
 from rotorear.storage.tables import name_key
 

@@ -65,7 +65,7 @@ def _open(source: Path | Encoded | Stream) -> contextlib.AbstractContextManager[
         raise UnusableAudioError(source, "is a pipe or a device, not a file")
     if status.st_size > _CLIP_BYTES:
         return open(source, "rb")
-    with open(source, "rb", buffering=0) as file:  # every system call hands the GIL over
+    with open(source, "rb", buffering=0) as file:  # one read: each system call releases the GIL
         return io.BytesIO(file.read())
 
 
@@ -112,12 +112,13 @@ def _decode_part(part: Part, damage: Damage) -> Iterator[Block]:
             part.failing |= not re.search(rb"OggS\0[\x04-\x07]", tail)
     if part.layout:  # its header states bytes
         part.sound_end = part.sound_end if part.failing else view.read_to_end()
-        stated, found = len(part.promised), part.sound_end - part.promised.start
-        part.missing = max(0, stated / found - 1) * (damage.decoded - before) if found > 0 else 0
+        seconds = damage.decoded - before
+        stated, present = len(part.promised), part.sound_end - part.promised.start
+        part.missing = max(0, stated / present - 1) * seconds if present > 0 else 0
 
 
 def _account_for(part: Part, start: int, seconds: float, damage: Damage) -> int:
-    """The guard that all of a part was heard. Returns the offset at which to go on."""
+    """Note in `damage` whatever of a part gave no sound. Returns the offset at which to go on."""
     content = part.view.content
     if part.sound_end == content.size and not (part.missing or part.other_tracks):
         return content.size

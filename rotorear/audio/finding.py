@@ -27,10 +27,10 @@ def is_clutter(name: str) -> bool:
 
 def find_audio(folder: Path) -> list[Path]:
     """The audio files in a folder and its sub-folders, sorted. The others are named in the log."""
-    found, unreadable = _walk(folder)
+    files, unreadable = _walk(folder)
     if unreadable:
         raise RotorearError(f"These folders cannot be read:{listing(unreadable)}")
-    return found
+    return files
 
 
 def expand(paths: Iterable[Path]) -> list[Path]:
@@ -38,14 +38,14 @@ def expand(paths: Iterable[Path]) -> list[Path]:
 
     A folder that cannot be read stands for its files, and fails as one unusable file does.
     """
-    found: dict[str, Path] = {}
+    by_real_path: dict[str, Path] = {}
     for path in paths:
         files, unreadable = _walk(path) if os.path.isdir(path) else ([path], [])
         if not files and not unreadable:
             raise RotorearError(f"{path} has no audio files.")
         for file in files + unreadable:
-            found.setdefault(os.path.realpath(file), file)
-    return list(found.values())
+            by_real_path.setdefault(os.path.realpath(file), file)
+    return list(by_real_path.values())
 
 
 @functools.lru_cache(4096)
@@ -56,7 +56,7 @@ def warn_once(message: str) -> None:
 
 def _walk(root: Path) -> tuple[list[Path], list[Path]]:
     """The audio files under a folder, and the folders there that cannot be read."""
-    found, others, errors = [], [], list[OSError]()
+    audio, others, errors = [], [], list[OSError]()
     # A link to a folder above would bring in all of that folder, and then itself again.
     seen = set(map(str, Path(os.path.realpath(root)).parents))
     for folder, subfolders, files in os.walk(root, onerror=errors.append, followlinks=True):
@@ -68,7 +68,7 @@ def _walk(root: Path) -> tuple[list[Path], list[Path]]:
         subfolders.sort(key=lambda name: (os.path.islink(os.path.join(folder, name)), name))
         for name in itertools.filterfalse(is_clutter, files):
             if os.path.splitext(name)[1].lower() in EXTENSIONS:
-                found.append(os.path.join(folder, name))
+                audio.append(os.path.join(folder, name))
             elif not name.lower().startswith(_COMPANIONS):
                 others.append(os.path.relpath(os.path.join(folder, name), root))
     if others:
@@ -76,4 +76,4 @@ def _walk(root: Path) -> tuple[list[Path], list[Path]]:
         names = listing(sorted(others))
         warn_once(f"Passed over {count} in {root} with no audio extension:{names}")
     unreadable = [Path(error.filename) for error in errors if os.path.isdir(error.filename)]
-    return [Path(path) for path in sorted(found)], unreadable
+    return [Path(path) for path in sorted(audio)], unreadable

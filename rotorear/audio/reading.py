@@ -29,7 +29,7 @@ def rebatch(blocks: Iterable[Samples], size: int, *, copy: bool = True) -> Itera
         yield np.concatenate(parts) if copy or len(parts) > 1 else parts[0]
 
 
-def runs(blocks: Iterable[Block]) -> Iterator[tuple[Iterator[Samples], int, int]]:
+def runs_by_format(blocks: Iterable[Block]) -> Iterator[tuple[Iterator[Samples], int, int]]:
     """Each stretch of one rate and one number of channels: its samples, then those two."""
     for form, run in itertools.groupby(blocks, lambda block: (block[1], block[0].shape[1])):
         yield (samples for samples, _ in run), *form
@@ -49,7 +49,7 @@ def read_blocks(source: Source, damage: Damage | None = None) -> Iterator[Block]
         from rotorear.audio.decoding import decode  # FFmpeg takes 50 ms to load
 
         blocks = decode(source, noted, from_zero=damage is not None)
-    for run, rate, _ in runs(blocks):
+    for run, rate, _ in runs_by_format(blocks):
         size = _BLOCK_SECONDS * rate
         for block in run if isinstance(source, Stream) else rebatch(run, size, copy=False):
             if not -_MAX_AMPLITUDE < block.min() <= block.max() < _MAX_AMPLITUDE:

@@ -20,16 +20,20 @@ RATES = range(1000, 768001)
 RAW_ENCODINGS = {"u8": 1, "s16le": 2, "s24le": 3, "s32le": 4, "f32le": 4, "f64le": 8}
 
 
+class _Named:
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
 @dataclass(frozen=True, eq=False)
-class Recording:
+class Recording(_Named):
     """Audio in memory, as floats or PCM integers: (frames,), (frames, channels) or the reverse."""
 
     samples: NDArray[np.generic]
     rate: int
     name: str = "array"
-
-    def __str__(self) -> str:
-        return self.name
 
     def blocks(self, seconds: int) -> Iterator[Block]:
         samples = np.asarray(self.samples)
@@ -45,18 +49,15 @@ class Recording:
 
 
 @dataclass(frozen=True, eq=False)
-class Encoded:
+class Encoded(_Named):
     """The bytes of an audio file, such as a cell of a Parquet table."""
 
     content: bytes | memoryview
     name: str
 
-    def __str__(self) -> str:
-        return self.name
-
 
 @dataclass(frozen=True, eq=False)
-class Stream:
+class Stream(_Named):
     """A binary file that is read once, as its bytes arrive, for as long as it lasts.
 
     With a `rate` it is raw PCM, which `channels` and `encoding` describe.
@@ -67,9 +68,6 @@ class Stream:
     rate: int | None = None
     channels: int = 1
     encoding: str = "s16le"
-
-    def __str__(self) -> str:
-        return self.name
 
 
 Source = Path | Recording | Encoded | Stream

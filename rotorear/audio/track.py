@@ -28,11 +28,11 @@ class Track:
 
     def __init__(self, container: InputContainer, part: Part, damage: Damage) -> None:
         self._container, self._part, self._damage = container, part, damage
-        if not (found := [s for s in container.streams.audio if s.codec_context]):
+        if not (tracks := [s for s in container.streams.audio if s.codec_context]):
             cause = "has an unknown codec" if container.streams.audio else "has no audio track"
             raise UnusableAudioError(part.view.content.source, cause)
-        found.sort(key=lambda s: (not s.codec_context.rate, ~s.disposition & Disposition.default))
-        self._stream, self._codec = found[0], found[0].codec_context
+        tracks.sort(key=lambda s: (not s.codec_context.rate, ~s.disposition & Disposition.default))
+        self._stream, self._codec = tracks[0], tracks[0].codec_context
         self._codec.options = dict(CHECK_CRC) if self._codec.codec.lossless else {}
         self._format, self._alone = container.format.name, len(container.streams) == 1
         stated = (container.duration or 0) / av.time_base  # FFmpeg may guess it, or a pipe fake it
@@ -42,15 +42,15 @@ class Track:
         self._others_time = 0.0  # the latest one of the other streams, such as the picture
 
     def __iter__(self) -> Iterator[Block]:
-        part, damage, due = self._part, self._damage, None  # due: the next packet's time stamp
+        part, damage, next_time = self._part, self._damage, None
         untimed = self._format in _UNTIMED or (self._format == "wav" and "mp3" in self._codec.name)
         sound_bytes, sound_seconds, gap_seconds = 0, 0.0, 0.0
         for size, time, blocks in self._good_packets():
             seconds = sum(len(samples) / rate for samples, rate in blocks)
             sound_bytes, sound_seconds = sound_bytes + size, sound_seconds + seconds
-            due = self._first_time if due is None and part.failing else due
+            next_time = self._first_time if next_time is None and part.failing else next_time
             # A gap shows as a jump in the time stamps or, where they cannot show it, in the bytes.
-            gap = 0 if time is None or due is None else time - due
+            gap = 0 if time is None or next_time is None else time - next_time
             bad_start = not part.sound_end and (part.failing or time is None or time > _JITTER)
             if untimed or (bad_start and self._alone and not self._stated):
                 expected = part.sound_end or part.view.start + _HEADER_BYTES
@@ -65,7 +65,7 @@ class Track:
                 part.packets_end -= size - 1
             part.sound_end, part.failing = part.packets_end, False
             part.view.content.release(part.sound_end)
-            due = (due or 0 if time is None else time) + seconds
+            next_time = (next_time or 0 if time is None else time) + seconds
             yield from blocks
         if self._stated:
             missing = self._missing(sound_seconds + gap_seconds)

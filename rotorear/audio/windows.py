@@ -8,7 +8,7 @@ import numpy as np
 
 from rotorear.audio.channels import downmix
 from rotorear.audio.damage import Damage
-from rotorear.audio.reading import read_blocks, runs
+from rotorear.audio.reading import read_blocks, runs_by_format
 from rotorear.audio.sources import RATES, Block, Samples, Source
 from rotorear.errors import UnusableAudioError
 
@@ -17,7 +17,7 @@ _SILENCE = 1e-6  # peak to peak: a few steps of 24-bit audio
 
 def to_mono(blocks: Iterable[Block], rate: int) -> Iterator[Samples]:
     """Mix the channels of consecutive blocks and bring them to one rate."""
-    for samples, source_rate, channels in runs(blocks):
+    for samples, source_rate, channels in runs_by_format(blocks):
         mono = downmix(samples, source_rate, channels) if channels > 1 else map(np.ravel, samples)
         if source_rate == rate:
             yield from mono

@@ -23,7 +23,7 @@ def export(parser: ArgumentParser) -> None:
             raise RotorearError(f"{out} is the model itself. Choose another name for the output.")
         if out.suffix.lower() == ".onnx" and "enrolment" in read_model(path):
             from rotorear.monitor.export import export_monitor
-            from rotorear.monitor.loading import read_monitor
+            from rotorear.monitor.monitor import read_monitor
 
             export_monitor(read_monitor(path, replace(settings, device="cpu")), out)
             print(f"Wrote {out}. `rotorear scan --model {out}` runs it without torch.")

@@ -40,8 +40,8 @@ def _run(arguments: Namespace) -> int:
     from rotorear.audio import Source, Stream, expand
     from rotorear.monitor import output
     from rotorear.monitor.finding import Event, Finding
-    from rotorear.monitor.loading import read_monitor
     from rotorear.monitor.logbook import LOG, Logbook, history
+    from rotorear.monitor.monitor import read_monitor
     from rotorear.runtime.energy import Meter
     from rotorear.storage.files import write_file
     from rotorear.storage.outputs import PAGE, prepare_outputs, table_with

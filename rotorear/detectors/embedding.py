@@ -44,11 +44,9 @@ class EmbeddingConfig(CalibratedConfig):
 class Encoder(nn.Module):
     """(n, VIEWS, bands) of log power -> (n, dimensions), by convolutions along frequency."""
 
-    blur: Tensor
-
     def __init__(self, bands: int, width: int, dimensions: int) -> None:
         super().__init__()
-        self.register_buffer("blur", smoother(bands, 16), persistent=False)
+        self.blur = nn.Buffer(smoother(bands, 16), persistent=False)
         layers = halving_layers(VIEWS + 1, width)
         project = nn.Linear(2 * width * math.ceil(bands / 16), dimensions, bias=False)
         self.layers = nn.Sequential(*layers, nn.Flatten(), project, nn.BatchNorm1d(dimensions))

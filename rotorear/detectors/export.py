@@ -33,12 +33,10 @@ def export_onnx(detector: Detector, path: Path) -> None:
         session, audio = open_onnx(content, path)[0], torch.cat([probe, probe[:1] + probe[1:]])
         rows = detector.front_end(audio)
         for number, condition in enumerate(conditions or [Condition()]):
-            [found] = session.run(None, {"audio": audio.numpy(), "condition": np.array(number)})
+            [exported] = session.run(None, {"audio": audio.numpy(), "condition": np.array(number)})
             expected = detector.score_windows(rows, [condition] * len(rows)).numpy()
-            if (
-                found.shape != expected.shape
-                or abs(found - expected).max() > _TOLERANCE * abs(expected).max()
-            ):
+            tolerance = _TOLERANCE * abs(expected).max()
+            if exported.shape != expected.shape or abs(exported - expected).max() > tolerance:
                 raise RotorearError(
                     "The exported model gives other scores, so it is not written. Only a "
                     "CalibratedDetector's scores can depend on the drone and direction there."

@@ -75,9 +75,8 @@ class FusedDetector(Detector):
 
     def forward(self, audio: Tensor, group: Any = 0) -> Tensor:
         scores = torch.stack([member(audio, group) for member in self._alike_members()], 1)
-        number: Any = (
-            group.item() if isinstance(group, Tensor) else group
-        )  # for torch 2.11's export
+        # An export passes a tensor, and torch 2.11 cannot trace indexing by one.
+        number: Any = group.item() if isinstance(group, Tensor) else group
         return self._combine(scores, number)
 
     def embed_windows(self, audio: Tensor) -> Tensor:

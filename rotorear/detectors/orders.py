@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rotorear.clips import Clips, Condition
@@ -79,13 +79,6 @@ class OrderDetector(Detector):
     """
 
     settings: OrderDetectorConfig
-    speed: Tensor  # the enrolled one, as a band
-    propellers: Tensor  # 1 if blade-pass lines were heard, else 0
-    harmonics: Tensor  # the four of the blade-pass frequency in which single rotors are sought
-    envelope: Tensor
-    crest: Tensor
-    limits: Tensor  # (symptoms,), infinite for those that do not apply
-    probe_symptoms: Tensor  # what it made of `faulty_probe` when it was fitted
 
     def __init__(self, settings: OrderDetectorConfig, device: torch.device) -> None:
         super().__init__(settings, device)
@@ -96,10 +89,13 @@ class OrderDetector(Detector):
         self.pattern = SpeedPattern(self.finder)
         self.imbalance, self.shaft_lines = Imbalance(orders), ShaftLines(orders)
         self.hiss, self.resonance = Hump(orders, 0.7), Hump(orders, 0)
-        for name in ("speed", "propellers", "envelope", "crest", "limits"):
-            self.register_buffer(name, torch.zeros(()))
-        self.register_buffer("harmonics", torch.tensor(LOW_HARMONICS))
-        self.register_buffer("probe_symptoms", torch.empty(0))
+        self.speed: Tensor = nn.Buffer(torch.zeros(()))  # the enrolled one, as a band
+        self.propellers: Tensor = nn.Buffer(torch.zeros(()))  # 1 if blade-pass lines were heard
+        self.envelope: Tensor = nn.Buffer(torch.zeros(()))
+        self.crest: Tensor = nn.Buffer(torch.zeros(()))
+        self.limits: Tensor = nn.Buffer(torch.zeros(()))  # of each symptom; infinite if unused
+        self.harmonics: Tensor = nn.Buffer(torch.tensor(LOW_HARMONICS))  # where rotors are sought
+        self.probe_symptoms: Tensor = nn.Buffer(torch.empty(0))  # of `faulty_probe`, when fitted
 
     @property
     def rpm(self) -> float | None:
@@ -114,8 +110,8 @@ class OrderDetector(Detector):
 
     def learn(self, clips: Clips, checkpoints: Checkpoints | None) -> None:
         rows, config = self.rows_of(clips), self.settings
-        some = torch.linspace(0, len(rows) - 1, min(len(rows), _EXAMPLES)).round().long()
-        spectra = self.spectra(rows[some].to(self.device))
+        examples = torch.linspace(0, len(rows) - 1, min(len(rows), _EXAMPLES)).round().long()
+        spectra = self.spectra(rows[examples].to(self.device))
         steady, clusters = spectra.steady, self._learn_speed(spectra)
         self.finder.learn(spectra.sharp, clusters)
         rotors = self.finder(spectra.sharp, clusters)
@@ -141,7 +137,7 @@ class OrderDetector(Detector):
         added_later = {"harmonics": torch.tensor(LOW_HARMONICS), "probe_symptoms": torch.empty(0)}
         super().restore(added_later | state)
         self._use_harmonics(self.harmonics.tolist())
-        if not len(self.probe_symptoms):  # a model from before those, which learnt with reflections
+        if not len(self.probe_symptoms):  # an earlier release, which cancelled no reflection
             self.reflection = None
             return
         # A pick among near ties may differ between devices, so one window may disagree.
@@ -164,8 +160,8 @@ class OrderDetector(Detector):
         rotors = self.finder(spectra.sharp, clusters)
         match = self.pattern(rotors)
         # Noise hides the far rotors, but a healthy pattern that fits says where they are.
-        heard = self.finder.likeliest_mean(rotors, FAULTY_BALANCE)
-        speed = torch.where(match.off_speed < _NO_FIT_PERCENT, match.speed, heard)
+        by_lines = self.finder.likeliest_mean(rotors, FAULTY_BALANCE)
+        speed = torch.where(match.off_speed < _NO_FIT_PERCENT, match.speed, by_lines)
         speed = clusters if self.tachometer.uses_high_orders else speed
         envelope = self._envelope(steady)
         energies = (envelope.square() + self.envelope.square()).sum(1)

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rotorear.features.filterbank import DB_PER_LOG, Filterbank, power_of
-from rotorear.lines.spectra import triangles
+from rotorear.features.filterbank import DB_PER_LOG, power_of
+from rotorear.lines.spectra import BandedSTFT, triangles
 
 POOL = 4  # bands that are merged where only the broad shape matters
 _TINY = 1e-12
@@ -46,7 +46,7 @@ class Spectrum(NamedTuple):
 class Spectra(NamedTuple):
     fine: Spectrum  # of long frames, which tell the rotors apart
     sharp: Spectrum  # the same, but with the bass from one frame
-    steady: Spectrum  # the mean log of short frames, which favours lines over passing noise
+    steady: Spectrum  # the mean log power of short frames: it favours lines over passing noise
     crest: Tensor  # (n,) dB: the treble's mean power over its geometric mean, in 10 ms blocks
     loudness: Tensor  # (n,) dB of full scale
 
@@ -71,42 +71,33 @@ def dilate(values: Tensor, reach: int) -> Tensor:
 class OrderSpectra(nn.Module):
     """(n, samples) -> (n, values) rows, which `unpack` turns into `Spectra`."""
 
-    hertz: Tensor
-    _fine_bands: Filterbank
-    _steady_bands: Filterbank
-    _bass_bands: Filterbank
-    _bass_window: Tensor
-    _fine_window: Tensor
-    _steady_window: Tensor
-
     def __init__(self, rate: int, samples: int, config: OrderConfig) -> None:
         super().__init__()
         self.config, self._block = config, rate // 100
         highest = config.highest_hz * min(1, rate / 16000)
         count = POOL * round(self.offset(highest / config.lowest_hz) / POOL)
         hertz = config.lowest_hz * (config.order_step * torch.arange(count)).exp()
-        self.register_buffer("hertz", hertz, persistent=False)
-        for name, seconds in (("fine", config.fine_seconds), ("steady", config.steady_seconds)):
-            size = 2 * round(seconds * rate / 2)
-            self._add_view(name, hertz, rate, size, size)
+        self.hertz = nn.Buffer(hertz, persistent=False)
+        widths = config.order_step * hertz  # but no band is narrower than a frequency bin
+        self._fine, self._steady = (
+            BandedSTFT(rate, s, hertz, widths.clamp(min=rate / (2 * round(s * rate / 2))))
+            for s in (config.fine_seconds, config.steady_seconds)
+        )
+        # The bass is taken from the whole window as one frame, decimated and padded with zeros.
         self._decimation, self._seconds = max(1, rate // _BASS_RATE), samples / rate
         size, self._bass = samples // self._decimation, self.band_of(config.bass_hz)
-        self._padded = 1 << size.bit_length()
-        self._add_view("bass", hertz[: self._bass], rate / self._decimation, size, self._padded)
-
-    def _add_view(self, name: str, hertz: Tensor, rate: float, size: int, padded: int) -> None:
-        widths = (self.config.order_step * hertz).clamp(min=rate / padded)
-        bins = torch.fft.rfftfreq(padded, 1 / rate)
-        self.add_module(f"_{name}_bands", triangles(bins, hertz, widths))
-        window = torch.hann_window(size) / math.sqrt(size)
-        self.register_buffer(f"_{name}_window", window, persistent=False)
+        self._padded, bass_rate = 1 << size.bit_length(), rate / self._decimation
+        bins = torch.fft.rfftfreq(self._padded, 1 / bass_rate)
+        widths = widths[: self._bass].clamp(min=bass_rate / self._padded)
+        self._bass_bands = triangles(bins, hertz[: self._bass], widths)
+        self._bass_window = nn.Buffer(torch.hann_window(size) / math.sqrt(size), persistent=False)
 
     def forward(self, audio: Tensor) -> Tensor:
         audio = audio - audio.mean(1, keepdim=True)
         power = audio.square().mean(1, keepdim=True) + _TINY**2
         audio = audio * power.rsqrt()
-        fine = self._power(audio, self._fine_window, 3).sqrt().mean(1)
-        steady = self._power(audio, self._steady_window, 2).log().mean(1).exp()
+        fine = self._power(audio, self._fine, 3).sqrt().mean(1)
+        steady = self._power(audio, self._steady, 2).log().mean(1).exp()
         bass = F.avg_pool1d(audio[:, None], self._decimation)[:, 0] * self._bass_window
         bass = F.pad(bass, (0, self._padded - bass.shape[1]))
         bass = self._bass_bands(power_of(torch.fft.rfft(bass))) * self._decimation
@@ -114,7 +105,7 @@ class OrderSpectra(nn.Module):
         treble = treble[:, : treble.shape[1] // self._block * self._block]
         blocks = treble.square().unflatten(1, (-1, self._block)).mean(2)
         crest = to_db(blocks.mean(1, keepdim=True)) - to_db(blocks).mean(1, keepdim=True)
-        views = to_db(self._fine_bands(fine).square()), to_db(self._steady_bands(steady))
+        views = to_db(self._fine.bands(fine).square()), to_db(self._steady.bands(steady))
         return torch.cat([*views, to_db(bass), crest, DB_PER_LOG * power.log()], dim=1)
 
     def unpack(self, rows: Tensor, reflection: nn.Module | None = None) -> Spectra:
@@ -163,7 +154,7 @@ class OrderSpectra(nn.Module):
         return F.interpolate(smooth, scale_factor=float(POOL), mode="linear")[:, 0] + 1
 
     @staticmethod
-    def _power(audio: Tensor, window: Tensor, overlap: int) -> Tensor:
-        size, samples = len(window), audio.shape[1]
+    def _power(audio: Tensor, stft: BandedSTFT, overlap: int) -> Tensor:
+        size, samples = stft.size, audio.shape[1]
         hop = (samples - size) // -(overlap * (size - samples) // size)  # the ends are covered
-        return power_of(torch.fft.rfft(audio.unfold(1, size, hop) * window)) + _TINY
+        return stft.power(audio, hop) + _TINY

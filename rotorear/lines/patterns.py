@@ -13,13 +13,13 @@ _JITTER, _JITTER_DB = 0.007, 6
 _SCATTER_DB = 1.5  # of a band of noise
 _MOST_EVIDENCE = 18.0  # log-likelihood that one line can give
 _TONES_DB = -12.0  # against the loudest rotor: a background's tone is seldom louder
-_REPLACED = 6  # a new line is believed up to this many times the evidence that another has gone
+_REPLACED = 6  # a faint new line may cost up to this many times what the missing lines cost
 _RIVAL_DB = 5  # a rotor this near the loudest may be the loudest next time
-_NEAREST = 3  # examples that a distance is the mean over
-_QUANTILES, _SLACK = 20, 2  # of the lines' power; gusts and beats shift it by this many
-_SKIRTS = 0.02  # of the loudest rotor's power lies beside its line
+_NEAREST = 3  # `off_speed` is a mean over this many nearest examples
+_QUANTILES, _SLACK = 20, 2  # of the lines' power over speed; and how many gusts may shift it by
+_SKIRTS = 0.02  # the share of the loudest rotor's power that leaks out beside its line
 _PRECISION = 0.006  # speeds this close are one reading
-_USUAL_SPEED = 3.0  # the most that a reading costs for being far from the usual speed
+_USUAL_SPEED = 3.0  # the cap on the log prior against a reading far from the median speed
 
 
 class Match(NamedTuple):
@@ -87,8 +87,8 @@ class SpeedPattern(nn.Module):
         return (self.finder.smear(rotors) / self.smear).clamp(min=1.0)
 
     def _compare(self, rotors: Rotors) -> tuple[Tensor, Tensor, Tensor]:
-        """(n, examples): the cost of all that differs; the part of it that no background can
-        explain; and the bands by which the common speed is higher than the loudest rotor says."""
+        """(n, examples): the negative log-likelihood under each; the part of it that background
+        tones cannot explain; and the common speed's offset from the loudest rotor's, in bands."""
         distance, common = self._distances(rotors)
         # The lines that are new in the window. These are (n, rotors, examples).
         here, there = rotors.places + self.finder.reach, self.places.T + self.finder.reach

@@ -22,10 +22,6 @@ class Reflection(nn.Module):
     twice that. A rotor's harmonics make two positive peaks, so they are not mistaken for one.
     """
 
-    _hertz: Tensor
-    _delays: Tensor
-    _cosines: Tensor
-
     def __init__(self, hertz: Tensor) -> None:
         super().__init__()
         low, high = (int((hertz < edge).sum()) for edge in _FITTED_HZ)
@@ -33,9 +29,9 @@ class Reflection(nn.Module):
         fitted = hertz[self._fitted, None]
         phases = 2 * math.pi * fitted * torch.cat([delays, 2 * delays])
         weights = fitted / fitted.sum()  # bands widen with frequency
-        self.register_buffer("_hertz", hertz, persistent=False)
-        self.register_buffer("_delays", delays, persistent=False)
-        self.register_buffer("_cosines", phases.cos() * weights / DB_PER_LOG, persistent=False)
+        self._hertz = nn.Buffer(hertz, persistent=False)
+        self._delays = nn.Buffer(delays, persistent=False)
+        self._cosines = nn.Buffer(phases.cos() * weights / DB_PER_LOG, persistent=False)
 
     def forward(self, level: Tensor) -> Tensor:
         """(n, bands) dB -> the dB that the reflection adds to each, or zeros if there is none."""

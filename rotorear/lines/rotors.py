@@ -29,30 +29,26 @@ _ASSIGNMENTS = [
 
 
 class Rotors(NamedTuple):
-    """A place is a speed in bands from the loudest rotor's, and levels are in dB against it."""
+    """A *place* is a speed, in bands from the loudest rotor's. Levels are in dB against that."""
 
     loudest: Tensor  # (n,) its shaft's band
     places: Tensor  # (n, ROTORS)
     levels: Tensor
     evidence: Tensor  # the log-likelihood ratio of each line being a rotor's
-    sound: Tensor  # (n, all places): the level of a rotor that would account for all that is there
-    noise: Tensor  # the same, for the floor
+    sound: Tensor  # (n, all places): the spectrum, averaged over the harmonics
+    noise: Tensor  # its noise floor
 
 
 class RotorFinder(nn.Module):
-    """Takes the likeliest rotor, adds its lines to the expected spectrum, and so on."""
-
-    faintest: Tensor  # dB: anything fainter is none of this drone's rotors
-    places: Tensor  # all that are searched
-    _assignments: Tensor
+    """A greedy search: it takes the likeliest rotor, adds its lines to the model, and repeats."""
 
     def __init__(self, orders: OrderSpectra) -> None:
         super().__init__()
         self.orders, self.reach = orders, orders.span(_REACH)
         self.harmonics = [orders.config.blades * h for h in LOW_HARMONICS]  # as shaft orders
-        self.register_buffer("faintest", torch.zeros(()))
-        self.register_buffer("places", torch.arange(-self.reach, self.reach + 1), persistent=False)
-        self.register_buffer("_assignments", torch.tensor(_ASSIGNMENTS), persistent=False)
+        self.faintest: Tensor = nn.Buffer(torch.zeros(()))  # dB: a fainter line is no rotor's
+        self.places = nn.Buffer(torch.arange(-self.reach, self.reach + 1), persistent=False)
+        self._assignments = nn.Buffer(torch.tensor(_ASSIGNMENTS), persistent=False)
 
     def learn(self, sharp: Spectrum, cluster: Tensor) -> None:
         """Only lines that stand well apart from the louder ones are surely rotors."""

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rotorear.features.filterbank import power_of
-from rotorear.lines.spectra import sample, triangles
+from rotorear.lines.spectra import BandedSTFT, sample
 
 BANDS_PER_PERCENT = 3  # of frequency, and so of a rotor's speed
 SPEEDS = 128  # in a stack: 21% to either side of its centre
@@ -30,34 +29,24 @@ class SharpSpectra(nn.Module):
     resampled to undo the wander within the frames too, and quiet frames count for more.
     """
 
-    hertz: Tensor
-    _window: Tensor
-    _blur: Tensor
-    _floor_positions: Tensor
-    _order_bands: Tensor
-
     def __init__(self, rate: int, seconds: float, *, track: bool = True) -> None:
         super().__init__()
         self._tracker = SharpSpectra(rate, seconds / 2, track=False) if track else None
-        size, highest = 2 * round(seconds * rate / 2), min(_HIGHEST_HZ, 0.44 * rate)
+        highest = min(_HIGHEST_HZ, 0.44 * rate)
         hertz = torch.arange(math.log(_LOWEST_HZ), math.log(highest), _STEP).exp()
+        self.hertz = nn.Buffer(hertz, persistent=False)
+        self._stft = BandedSTFT(rate, seconds, hertz, (0.003 * hertz).clamp(min=1 / seconds))
         self._block = max(1, round(_FLOOR_STEP_HZ * seconds))  # bins for each value of the floor
         blocks = torch.arange(math.ceil(highest * seconds / self._block) + 1)
-        bins = torch.fft.rfftfreq(size, 1 / rate)[: len(blocks) * self._block]
-        width = (0.003 * hertz).clamp(min=1 / seconds)
-        self._bins, self._bands = len(bins), triangles(bins, hertz, width)
+        self._bins = len(blocks) * self._block
         distance = (blocks[:, None] - blocks) / (1.5 + blocks / 40)
         blur = (-0.5 * distance**2).exp() * (distance.abs() < 4)
+        self._blur = nn.Buffer(blur / blur.sum(0), persistent=False)
+        positions = (hertz * seconds + 0.5) / self._block - 0.5
+        self._floor_positions = nn.Buffer(positions, persistent=False)
         orders = torch.tensor(BLADE_PASS_ORDERS + IMBALANCE_ORDERS + _COMB_ORDERS)
-        offsets = ((orders / 2).log() / _STEP).round().long()
-        for name, buffer in {
-            "hertz": hertz,
-            "_window": torch.hann_window(size) / math.sqrt(size),
-            "_blur": blur / blur.sum(0),
-            "_floor_positions": (hertz * seconds + 0.5) / self._block - 0.5,
-            "_order_bands": offsets[:, None] + torch.arange(SPEEDS) - SPEEDS // 2,
-        }.items():
-            self.register_buffer(name, buffer, persistent=False)
+        offsets = ((orders / 2).log() / _STEP).round().long() - SPEEDS // 2
+        self._order_bands = nn.Buffer(offsets[:, None] + torch.arange(SPEEDS), persistent=False)
 
     def forward(self, audio: Tensor) -> Tensor:
         audio = F.layer_norm(audio, audio.shape[1:], eps=1e-20)
@@ -87,17 +76,16 @@ class SharpSpectra(nn.Module):
 
     def _frames(self, audio: Tensor) -> tuple[Tensor, Tensor]:
         """(n, frames, bands) of power over the noise floor, and of the floor itself."""
-        size, spare = len(self._window), audio.shape[1] - len(self._window)
+        size, spare = self._stft.size, audio.shape[1] - self._stft.size
         hop = max(1, spare // (1 + 5 * spare // (2 * size)))  # about 60% overlaps; ends covered
-        power = power_of(torch.fft.rfft(audio.unfold(1, size, hop) * self._window))
-        power = power[..., : self._bins] + 1e-8
+        power = self._stft.power(audio, hop)[..., : self._bins] + 1e-8
         levels = F.avg_pool1d(power.log(), self._block, ceil_mode=True)
         floor = levels @ self._blur
         for _ in range(2):  # so that strong lines do not lift it
             floor = torch.minimum(levels, floor + 0.4) @ self._blur
         positions = self._floor_positions.expand(power.shape[0], -1)
         floor = sample((floor + 0.65).exp(), positions)  # noise's mean log is below its log mean
-        return self._bands(power) / floor, floor
+        return self._stft.bands(power) / floor, floor
 
     def _steadied(self, audio: Tensor) -> Tensor:
         """The audio played slower while the rotors are fast, and faster while they are slow."""

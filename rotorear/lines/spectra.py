@@ -40,6 +40,20 @@ def triangles(bins: Tensor, centres: Tensor, widths: Tensor) -> Filterbank:
     return Filterbank(bands.div_(bands.sum(0)))
 
 
+class BandedSTFT(nn.Module):
+    """The power spectra of Hann-windowed frames, and triangular bands over their bins."""
+
+    def __init__(self, rate: int, seconds: float, centres: Tensor, widths: Tensor) -> None:
+        super().__init__()
+        self.size = size = 2 * round(seconds * rate / 2)
+        self.window = nn.Buffer(torch.hann_window(size) / math.sqrt(size), persistent=False)
+        self.bands = triangles(torch.fft.rfftfreq(size, 1 / rate), centres, widths)
+
+    def power(self, audio: Tensor, hop: int) -> Tensor:
+        """(n, samples) -> (n, frames, bins), for `bands` to pool before or after averaging."""
+        return power_of(torch.fft.rfft(audio.unfold(1, self.size, hop) * self.window))
+
+
 def sample(spectra: Tensor, positions: Tensor) -> Tensor:
     """Interpolate (n, views, bands) spectra at (n, m) fractional band numbers."""
     positions = positions.clamp(0.0, spectra.shape[-1] - 1.001)[:, None]
@@ -55,13 +69,6 @@ class LineSpectra(nn.Module):
     Spectra are stored at twice the resolution that `at_speed` reads them at.
     """
 
-    hertz: Tensor
-    _fine_bands: Filterbank
-    _coarse_bands: Filterbank
-    _fine_window: Tensor
-    _coarse_window: Tensor
-    _blur: Tensor
-
     def __init__(self, rate: int, config: LineConfig | None = None) -> None:
         super().__init__()
         self.config = config = config or LineConfig()
@@ -70,24 +77,25 @@ class LineSpectra(nn.Module):
         stored = self._axis(config.lowest_hz / _MARGIN, highest * _MARGIN, 0.5)
         self.stored_bands = len(stored)
         self._origin = round(float(self._position(stored[0])))
-        self.register_buffer("hertz", self._axis(config.lowest_hz, highest, 1), persistent=False)
-        self.register_buffer("_blur", smoother(len(self.hertz), 8), persistent=False)
-        for name, seconds in (("fine", config.fine_seconds), ("coarse", config.coarse_seconds)):
-            size = 2 * round(seconds * rate / 2)
-            bins = torch.fft.rfftfreq(size, 1 / rate)
-            width = (config.band_step * stored.clamp(min=config.knee_hz)).clamp(min=1.2 / seconds)
-            self.add_module(f"_{name}_bands", triangles(bins, stored, width))
-            window = torch.hann_window(size) / math.sqrt(size)
-            self.register_buffer(f"_{name}_window", window, persistent=False)
+        self.hertz = nn.Buffer(self._axis(config.lowest_hz, highest, 1), persistent=False)
+        self._blur = nn.Buffer(smoother(len(self.hertz), 8), persistent=False)
+        widths = config.band_step * stored.clamp(min=config.knee_hz)
+        self._fine, self._coarse = (
+            BandedSTFT(rate, seconds, stored, widths.clamp(min=1.2 / seconds))
+            for seconds in (config.fine_seconds, config.coarse_seconds)
+        )
 
     def forward(self, audio: Tensor) -> Tensor:
         audio = F.layer_norm(audio, audio.shape[1:], eps=1e-20)
-        fine = self._power(audio, self._fine_window)
-        coarse = self._power(audio, self._coarse_window)
+        samples = audio.shape[1]
+        fine, coarse = (  # the frames overlap by just over half, and reach both ends
+            stft.power(audio, (samples - stft.size) // (2 * samples // stft.size)).add_(1e-8)
+            for stft in (self._fine, self._coarse)
+        )
         views = (
-            self._fine_bands(fine.log().mean(1).exp()),
-            self._coarse_bands(coarse.log_().mean(1).exp()),
-            self._fine_bands(fine.sqrt_().mean(1).square()),
+            self._fine.bands(fine.log().mean(1).exp()),
+            self._coarse.bands(coarse.log_().mean(1).exp()),
+            self._fine.bands(fine.sqrt_().mean(1).square()),
         )
         return torch.stack(views, dim=1).log()
 
@@ -124,9 +132,3 @@ class LineSpectra(nn.Module):
         start, stop = self._position(torch.tensor([low, high])).tolist()
         ratio = torch.arange(math.floor(start), stop, step) * self.config.band_step
         return self.config.knee_hz * torch.where(ratio < 1, ratio, (ratio - 1).exp())
-
-    @staticmethod
-    def _power(audio: Tensor, window: Tensor) -> Tensor:
-        size, samples = len(window), audio.shape[1]
-        hop = (samples - size) // (2 * samples // size)  # overlap just over half, to both ends
-        return power_of(torch.fft.rfft(audio.unfold(1, size, hop) * window)).add_(1e-8)

@@ -9,7 +9,7 @@ from rotorear.lines.orders import POOL, OrderSpectra, Spectrum, dilate, pooled, 
 from rotorear.lines.rotors import Rotors
 
 
-def _between(blades: int, count: int) -> list[int]:
+def _orders_between(blades: int, count: int) -> list[int]:
     """The lowest shaft orders that are no blade-pass harmonics. Equal blades cancel there."""
     return [order for order in range(1, 2 * count) if order % blades][:count]
 
@@ -21,8 +21,6 @@ class Imbalance(nn.Module):
     them all, where a resonance of the frame or a tone of the background lifts one.
     """
 
-    healthy: Tensor  # (2, orders): the power of the lines, and of the floor
-
     # How far from the others a rotor may lie: as a rule, in a turn, and in a turn with a fault.
     _REACH, _TURN, _FAULTY_TURN = 0.13, 0.18, 0.26
     _SKIRT = 0.016  # short frames spread a line this far
@@ -31,8 +29,8 @@ class Imbalance(nn.Module):
     def __init__(self, orders: OrderSpectra) -> None:
         super().__init__()
         self.orders, self.blades = orders, orders.config.blades
-        self.between, self.reach = _between(self.blades, 3), orders.span(self._REACH)
-        self.register_buffer("healthy", torch.ones(2, 3))
+        self.between, self.reach = _orders_between(self.blades, 3), orders.span(self._REACH)
+        self.healthy: Tensor = nn.Buffer(torch.ones(2, 3))  # by order: line power, and floor power
 
     def learn(self, fine: Spectrum, steady: Spectrum, shaft: Tensor) -> None:
         self.healthy = torch.stack(self._powers(fine, steady, shaft)).median(1).values
@@ -49,10 +47,10 @@ class Imbalance(nn.Module):
         level, floor = (to_power(axis.around(x, shaft, harmonics, wide)) for x in steady)
         blade_pass = torch.maximum((level - floor).sum(2), floor.mean(2) * self.reach).sum(1, True)
         level, floor = (to_power(axis.around(x, shaft, self.between, self.reach)) for x in steady)
-        lines = (level - 1.2 * floor).clamp(min=0.0) * self._free(fine, shaft)
+        lines = (level - 1.2 * floor).clamp(min=0.0) * self._unmasked(fine, shaft)
         return lines.sum(2) / blade_pass, floor.sum(2) / blade_pass
 
-    def _free(self, fine: Spectrum, shaft: Tensor) -> Tensor:
+    def _unmasked(self, fine: Spectrum, shaft: Tensor) -> Tensor:
         """The places in those orders on which no blade-pass harmonic of another rotor falls."""
         axis, wide = self.orders, self.orders.span(self._FAULTY_TURN)
         level, floor = (axis.around(x, shaft, [self.blades], wide)[:, 0] for x in fine)
@@ -80,23 +78,23 @@ class ShaftLines(nn.Module):
     A comb at that rotor's own speed shows a far weaker imbalance than their power does.
     """
 
-    healthy: Tensor  # (orders,) dB against the loudest rotor's blade-pass harmonics beside them
-
-    _ORDERS, _AROUND, _WIDTH = 8, 0.048, 0.008  # teeth; the reach of their surroundings; a line
-    _LOWEST, _LOWEST_SCALE = 3, 3  # so few teeth will do, if they are this many times as high
-    _GROWTH_DB = 2  # that a healthy line may show
+    _ORDERS = 8  # the teeth of the comb
+    _AROUND, _WIDTH = 0.048, 0.008  # in natural log: the surroundings of a line, and its width
+    _LOWEST, _LOWEST_SCALE = 3, 3  # the lowest teeth suffice, if they are this many times as high
+    _GROWTH_DB = 2  # by which a healthy line may exceed its enrolled level
     _LEAST_DB, _MOST_DB = -3.0, 4.0  # so that no tone or dip decides alone
 
     def __init__(self, orders: OrderSpectra) -> None:
         super().__init__()
         self.orders, self.blades = orders, orders.config.blades
-        self.between = _between(self.blades, self._ORDERS)
-        self.beside = [
+        self.between = _orders_between(self.blades, self._ORDERS)
+        self.adjacent = [
             self.blades * max(1, order // self.blades + up)
             for order in self.between
             for up in (0, 1)
         ]
-        self.register_buffer("healthy", torch.zeros(self._ORDERS))
+        # Each order's level in dB, against the loudest rotor's adjacent blade-pass harmonics.
+        self.healthy: Tensor = nn.Buffer(torch.zeros(self._ORDERS))
 
     def learn(self, fine: Spectrum, rotors: Rotors) -> None:
         level, _, free = self._teeth(fine, rotors)
@@ -121,8 +119,8 @@ class ShaftLines(nn.Module):
         shafts = (rotors.loudest[:, None] + rotors.places).unbind(1)
         level = torch.stack([axis.around(fine.level, s, self.between, reach) for s in shafts], 1)
         # Adjacent harmonics cancel the microphone's response.
-        beside = axis.around(fine.level, rotors.loudest, self.beside, 1).amax(2)
-        level = level - torch.unflatten(beside, 1, (-1, 2)).mean(2)[:, None, :, None]
+        adjacent = axis.around(fine.level, rotors.loudest, self.adjacent, 1).amax(2)
+        level = level - torch.unflatten(adjacent, 1, (-1, 2)).mean(2)[:, None, :, None]
         apart = (rotors.places[:, :, None] - rotors.places[:, None]) * axis.config.order_step
         harmonic = apart.exp()[..., None] * level.new_tensor(self.between) / self.blades
         clear = (harmonic / harmonic.round().clamp(min=1.0)).log().abs() > self._WIDTH
@@ -138,16 +136,14 @@ class Hump(nn.Module):
     quietest lower band counts. That also leaves out the gain.
     """
 
-    healthy: Tensor
-
     _LOWEST_HZ, _BAND = 500, 0.128
 
     def __init__(self, orders: OrderSpectra, width: float) -> None:
         super().__init__()
-        self.first = orders.offset(self._LOWEST_HZ / orders.config.lowest_hz) // POOL
+        self.first = orders.band_of(self._LOWEST_HZ) // POOL
         self.band = orders.span(self._BAND) // POOL
         self.width = max(1, orders.span(width - self._BAND) // POOL)
-        self.register_buffer("healthy", torch.zeros(1))
+        self.healthy: Tensor = nn.Buffer(torch.zeros(1))
 
     def learn(self, steady: Spectrum) -> None:
         self.healthy = self._rise(steady).quantile(0.9, dim=0)

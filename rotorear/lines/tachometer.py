@@ -25,24 +25,19 @@ class Tachometer(nn.Module):
     The comb has the low orders or, for a microphone whose wind noise buries those, the high ones.
     """
 
-    speeds: Tensor  # the candidates
-    _shaft_comb: Tensor
-    _high_comb: Tensor
-    _mains_bands: Tensor
-
     def __init__(self, orders: OrderSpectra) -> None:
         super().__init__()
         self.orders, self.blades = orders, orders.config.blades
         self.uses_high_orders = False
         low, high = map(orders.band_of, SHAFT_HZ)
-        self.register_buffer("speeds", torch.arange(0, high + low, 2), persistent=False)
+        self.speeds = nn.Buffer(torch.arange(0, high + low, 2), persistent=False)  # the candidates
         # An unbalanced propeller may leave little but its shaft line standing above the noise.
         b = self.blades
         weights = {1: 0.5, b: 1, b + 1: 0.3, 2 * b: 0.7, 3 * b: 0.5, 4 * b: 0.4}
-        self.register_buffer("_shaft_comb", self._comb(weights), persistent=False)
-        self.register_buffer("_high_comb", torch.empty(0), persistent=False)
+        self._shaft_comb = nn.Buffer(self._comb(weights), persistent=False)
+        self._high_comb: Tensor = nn.Buffer(torch.empty(0), persistent=False)
         bands = torch.cat([self._near_mains(1.2), orders.hertz[:, None] < _MAINS_TOP_HZ], dim=1)
-        self.register_buffer("_mains_bands", bands * orders.hertz[:, None], persistent=False)
+        self._mains_bands = nn.Buffer(bands * orders.hertz[:, None], persistent=False)
 
     def use_high_orders(self, use: bool) -> None:
         """The comb is a cosine with a crest at each shaft order, and another at each blade-pass."""
@@ -68,8 +63,9 @@ class Tachometer(nn.Module):
             # Lines that are evenly spaced may be shaft orders. Then every other one is higher.
             faster = speed[None] + self.orders.offset(self.blades)
             lines = steady.prominence.clamp(0.0, _HIGHEST_DB).mean(0)
-            every, some = (lines @ self._cosine(faster, k)[:, 0] for k in (1, self.blades))
-            return faster[0] if every > _RIPPLE_DB and some > _ALTERNATION * every else speed
+            ripple, alternation = (lines @ self._cosine(faster, k)[:, 0] for k in (1, self.blades))
+            alternates = ripple > _RIPPLE_DB and alternation > _ALTERNATION * ripple
+            return faster[0] if alternates else speed
         if self.orders.hertz_at(speed) < 2 * SHAFT_HZ[0]:
             return speed
         # The second harmonic may be the loudest. Then the lines halfway between leave no gap.

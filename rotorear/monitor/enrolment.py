@@ -16,7 +16,7 @@ from rotorear.detectors.base import new_detector
 from rotorear.detectors.orders import SYMPTOMS, OrderDetector
 from rotorear.errors import RotorearError, UnusableAudioError
 from rotorear.lines.bands import HealthyProfile, Profile
-from rotorear.monitor import hearing, selection
+from rotorear.monitor import selection, selftest
 from rotorear.monitor.monitor import Monitor
 from rotorear.monitor.recognition import Signature
 from rotorear.monitor.records import RECORD, Records
@@ -51,14 +51,14 @@ def enroll(
     if new_detector(settings, device).settings.window_seconds != WINDOW_SECONDS:
         raise RotorearError(f"An enrolment listens in windows of {WINDOW_SECONDS} s only.")
     params = {"blades": blades, "rpm": rpm or 0} | ({} if named else dict(settings.params))
-    orders, flights, rules = _listen(list(sources), replace(settings, params=params), device)
+    orders, flights, rules = _select(list(sources), replace(settings, params=params), device)
     windows = np.concatenate(list(flights.values()))
     if (seconds := WINDOW_SECONDS * float(len(windows))) < MIN_SECONDS:
         raise RotorearError(
             f"There is too little audio: {seconds:g} s of steady flight. Enrolment needs "
             f"{MIN_SECONDS} s, and does well from a few minutes in several recordings."
         )
-    parts, fold_of = _deal(flights, rules)
+    parts, fold_of = _split(flights, rules)
     settings, folds = replace(settings, sr=orders.settings.sr), fold_of.max() + 1
     detectors = [new_detector(settings, device) for _ in range(folds) if named]
     clips = named_clips = selection.as_clips(flights, orders)
@@ -76,7 +76,7 @@ def enroll(
         if named:
             detectors[fold].fit(named_clips[~inside])
         held_out[inside] = model.measure(windows["audio"][inside], windows["row"][inside])[0]
-        planted.append(hearing.plant(model, windows["audio"][inside], held_out[inside]))
+        planted.append(selftest.plant(model, windows["audio"][inside], held_out[inside]))
 
     # Symptoms have physical units, so the folds' limits hold for a last fit to everything. A named
     # detector refitted on everything would have another scale, so those of the folds go on to scan.
@@ -90,7 +90,7 @@ def enroll(
     speed = float(np.median(records["rpm"]).round()) if orders.propellers else None
     similarity = _held_out_similarity(model.hertz, profiles, fold_of, speed, rules)
     needed = max(rules.similarity_share * similarity, rules.chance_similarity if speed else 0)
-    # Any falling spectrum is much like a steeply falling one, so that asks for more.
+    # A steep envelope correlates well with any falling spectrum, so it needs a higher threshold.
     envelope = 1 - rules.envelope_distance_db**2 / (2 * float(orders.envelope.var()))
     rules = replace(rules, min_envelope_similarity=max(rules.min_envelope_similarity, envelope))
     typical = sorted(parts, key=calibration.held_out.__getitem__)[(len(parts) - 1) // 2]
@@ -104,11 +104,11 @@ def enroll(
         healthy=HealthyProfile.at(model.hertz, profiles),
         signature=Signature.learn(model.hertz, profiles, speed),
         moment=as_mp3(middle["audio"].ravel(), model.rate),
-        smallest_faults=hearing.smallest_caught(planted, calibration) if speed else {},
+        smallest_faults=selftest.smallest_caught(planted, calibration) if speed else {},
     )
 
 
-def _listen(
+def _select(
     sources: list[Source], settings: Settings, device: torch.device
 ) -> tuple[OrderDetector, selection.Flights, Rules]:
     """The steady flight in the recordings, at the lowest rate among those that have any."""
@@ -120,7 +120,7 @@ def _listen(
         orders = cast(OrderDetector, new_detector(chosen, device))
         if flights := selection.read_flights(sources, orders, rules, left_out):
             loud = {source: f[selection.is_loud(f, rules)] for source, f in flights.items()}
-            hearing.fit_and_check(orders, selection.as_clips(loud, orders), rules)
+            selftest.fit_and_check(orders, selection.as_clips(loud, orders), rules)
             rules = replace(
                 rules, bare_motor=not orders.rpm, speed_range=orders.settings.speed_range
             )
@@ -133,7 +133,7 @@ def _listen(
     return orders, flights, rules
 
 
-def _deal(flights: selection.Flights, rules: Rules) -> tuple[dict[str, slice], NDArray[np.intp]]:
+def _split(flights: selection.Flights, rules: Rules) -> tuple[dict[str, slice], NDArray[np.intp]]:
     """The windows of each part that is held out, and each window's fold.
 
     Parts are whole recordings, because halves of one are more alike than two flights are. Only a
@@ -154,7 +154,7 @@ def _deal(flights: selection.Flights, rules: Rules) -> tuple[dict[str, slice], N
 def _held_out_similarity(
     hertz: Profile, profiles: Profile, fold_of: NDArray[np.intp], rpm: float | None, rules: Rules
 ) -> float:
-    """How like the other folds' templates an enrolled stretch usually is."""
+    """The median similarity of an enrolled stretch to the other folds' templates."""
     records: Records = np.zeros(len(profiles), RECORD)
     for fold in range(fold_of.max() + 1):
         inside = fold_of == fold

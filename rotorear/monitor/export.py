@@ -38,9 +38,9 @@ def export_monitor(monitor: Monitor, path: Path) -> None:
             model, {"audio": torch.from_numpy(probe)}, ["figures", "profiles"], description
         )
     audio = np.concatenate([probe, probe[:1] + probe[1:]])
-    found, expected = OnnxModel(content, path).measure(audio)[0], model.measure(audio)[0]
-    # The other figures follow from picks, which may fall either way on a sound of no drone's.
+    exported, expected = OnnxModel(content, path).measure(audio)[0], model.measure(audio)[0]
+    # The other figures follow from an argmax, which has near ties on this made-up sound.
     for name in ("score", "hiss", "rattle", "envelope_similarity", "level"):
-        if not np.allclose(found[name], expected[name], _TOLERANCE, _TOLERANCE):
+        if not np.allclose(exported[name], expected[name], _TOLERANCE, _TOLERANCE):
             raise RotorearError("The exported model gives other scores, so it is not written.")
     replace_keeping_earlier(path, content)

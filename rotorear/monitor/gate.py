@@ -16,6 +16,8 @@ from rotorear.monitor.records import Mask, Records, Scores, rolling_median, runs
 from rotorear.monitor.rules import Rules
 
 States = NDArray[np.int8]
+# What picks windows out, the state that those get, and whether it needs propellers.
+Rule = tuple[Callable[["Windows"], Mask], "State", bool]
 
 
 class State(IntEnum):
@@ -50,11 +52,11 @@ class Windows:
     def __post_init__(self) -> None:
         self.states: States = np.full(len(self.records), State.JUDGED, np.int8)
 
-    def apply(self, rules: Sequence[tuple[State, "Rule"]], among: Mask | bool = True) -> States:
+    def apply(self, rules: Sequence[Rule], among: Mask | bool = True) -> States:
         """A later rule overrules an earlier one."""
-        for state, rule in rules:
-            if not (self.rules.bare_motor and rule in _NEED_PROPELLERS):
-                self.states[rule(self) & among] = state
+        for picks, state, needs_propellers in rules:
+            if not (needs_propellers and self.rules.bare_motor):
+                self.states[picks(self) & among] = state
         return self.states
 
     @property
@@ -63,7 +65,7 @@ class Windows:
 
     @property
     def snr(self) -> Scores:
-        """From 1 up, a window by itself sounds like running rotors."""
+        """The line SNR, scaled so that running rotors give 1 or more."""
         records, rules = self.records, self.rules
         if not rules.bare_motor:
             return records["line_snr"]
@@ -92,9 +94,6 @@ class Windows:
         return float(np.median(self.records[name][chosen])) if chosen.any() else np.nan
 
 
-Rule = Callable[[Windows], Mask]
-
-
 def faint_lines(windows: Windows) -> Mask:
     """Keep faint windows only where the rolling median of the line SNR is at least 1."""
     heard = windows.snr >= windows.rules.faint_snr
@@ -115,12 +114,12 @@ def impulsive(windows: Windows) -> Mask:
 
 
 def other_machine(windows: Windows) -> Mask:
-    """Lines that the drone explains too badly even for a fault in it."""
+    """The lines fit the enrolled ones worse than any fault would leave them."""
     return np.asarray(windows.median("speed_fit") < windows.rules.min_speed_fit * windows.depth)
 
 
 def other_speed(windows: Windows) -> Mask:
-    """The drone explains the lines well, and better, at another speed than the one read."""
+    """The enrolled lines fit well, and better, at another speed than the tachometer's."""
     records, rules = windows.records, windows.rules
     length = 2 * rules.brief - 1  # so that it holds for anything long enough to raise an alarm
     gain = rolling_median(records["best_fit"] - records["speed_fit"], length)
@@ -136,7 +135,7 @@ def out_of_range(windows: Windows) -> Mask:
 
 
 def passing_tones(windows: Windows) -> Mask:
-    """Faint lines that come and go while the sound stays are a background's."""
+    """Faint lines that come and go at a constant level belong to the background."""
     rules, judged, level = windows.rules, windows.judged, windows.records["level"]
     if not judged.any() or np.median(windows.snr[judged]) >= rules.clear_snr:
         return np.zeros_like(judged)
@@ -159,7 +158,7 @@ def idling(windows: Windows) -> Mask:
 
 
 def stopped(windows: Windows) -> Mask:
-    """Noise can only add to the rotors' lines. Where less is left than those, they have stopped."""
+    """Noise cannot lower the blade-pass band. Where that has fallen, the rotors have stopped."""
     records, rules = windows.records, windows.rules
     lines = "level" if rules.bare_motor else "blade_pass_level"
     gone = records[lines] < windows.in_flight(lines) - rules.stopped_db
@@ -168,7 +167,7 @@ def stopped(windows: Windows) -> Mask:
 
 
 def no_flight(windows: Windows) -> Mask:
-    """Where nothing is judged, only a sound that may be the drone is drowned flight."""
+    """Where nothing is judged, noise with no trace of the drone is not a drowned flight."""
     rules = windows.rules
     unknown = windows.median("speed_fit") < rules.min_speed_fit
     unknown |= (windows.similarity < rules.min_similarity) & (windows.snr < rules.faint_snr)
@@ -212,34 +211,26 @@ def doubled_speed(windows: Windows) -> Mask:
     return np.asarray(windows.median("octave_above") > windows.rules.max_octave_above)
 
 
-GATE: list[tuple[State, Rule]] = [
-    (State.DROWNED, faint_lines),
-    (State.DROWNED, mains_hum),
-    (State.DROWNED, impulsive),
-    (State.UNLIKE, other_machine),
-    (State.OTHER_SPEED, other_speed),
-    (State.OTHER_SPEED, out_of_range),
-    (State.CLIPPED, clipped),
-    (State.DROWNED, passing_tones),
-    (State.OFF, idling),
-    (State.OFF, stopped),
-    (State.OFF, no_flight),
-    (State.UNLIKE, machine_instead),
-    (State.SILENT, dropout),
+ALWAYS, PROPELLERS = False, True  # a rule of the second kind does not apply to a bare motor
+GATE: list[Rule] = [
+    (faint_lines, State.DROWNED, ALWAYS),
+    (mains_hum, State.DROWNED, ALWAYS),
+    (impulsive, State.DROWNED, PROPELLERS),
+    (other_machine, State.UNLIKE, PROPELLERS),
+    (other_speed, State.OTHER_SPEED, PROPELLERS),
+    (out_of_range, State.OTHER_SPEED, ALWAYS),
+    (clipped, State.CLIPPED, ALWAYS),
+    (passing_tones, State.DROWNED, PROPELLERS),
+    (idling, State.OFF, ALWAYS),
+    (stopped, State.OFF, ALWAYS),
+    (no_flight, State.OFF, ALWAYS),
+    (machine_instead, State.UNLIKE, ALWAYS),
+    (dropout, State.SILENT, ALWAYS),
 ]
-# Healthy has to be earned: these apply after scoring, to the windows that raise no alarm.
-GATE_OF_HEALTH: list[tuple[State, Rule]] = [
-    (State.DROWNED, noise_burst),
-    (State.UNLIKE, unrecognised),
-    (State.DROWNED, masked_by_noise),
-    (State.UNLIKE, doubled_speed),
+# Health needs more evidence than an alarm: these apply after scoring, to windows that raise none.
+GATE_OF_HEALTH: list[Rule] = [
+    (noise_burst, State.DROWNED, PROPELLERS),
+    (unrecognised, State.UNLIKE, ALWAYS),
+    (masked_by_noise, State.DROWNED, PROPELLERS),
+    (doubled_speed, State.UNLIKE, PROPELLERS),
 ]
-_NEED_PROPELLERS = {
-    impulsive,
-    other_machine,
-    other_speed,
-    passing_tones,
-    noise_burst,
-    masked_by_noise,
-    doubled_speed,
-}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from rotorear.audio import Block, Damage, Samples, Source, read_blocks, read_windows, rebatch
-from rotorear.audio.reading import runs
+from rotorear.audio.reading import runs_by_format
 from rotorear.config import WINDOW_SECONDS
 from rotorear.errors import UnusableAudioError
 
@@ -33,7 +33,7 @@ class Listener:
 
     def _pieces(self) -> Iterator[Block]:
         """Clipping shows only before channels are mixed and the rate is changed."""
-        for blocks, rate, _ in runs(self._blocks):
+        for blocks, rate, _ in runs_by_format(self._blocks):
             if rate < self.rate:  # the missing treble would pass for a fault
                 raise UnusableAudioError(
                     self.source, f"is sampled at {rate} Hz; the model needs {self.rate} Hz or more"

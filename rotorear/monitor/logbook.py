@@ -87,7 +87,7 @@ class Logbook:
             if key not in self._rows:
                 self._append(values)
                 self._rows[key] = {k: "" if v is None else str(v) for k, v in values.items()}
-                self._read_at = self._state()
+                self._read_at = self._file_stamp()
 
     def entries(self) -> tuple[list[Entry], int]:
         """This model's findings by time, and how many others there are."""
@@ -105,16 +105,16 @@ class Logbook:
                 entries.append(Entry(when, guessed, file, verdict, score, imbalance))
         return sorted(entries, key=lambda entry: entry.recorded), len(self._rows) - len(entries)
 
-    def _state(self) -> tuple[int, int] | None:
+    def _file_stamp(self) -> tuple[int, int] | None:
         stat = self.path.stat() if self.path.exists() else None
         return (stat.st_size, stat.st_mtime_ns) if stat and stat.st_size else None
 
     def _refresh(self) -> None:
         """Read it again if someone else has written to it."""
-        if (state := self._state()) == self._read_at:
+        if (stamp := self._file_stamp()) == self._read_at:
             return
         self._columns, self._delimiter, self._rows = list(COLUMNS), ",", {}
-        if state:
+        if stamp:
             try:
                 table = load_table(self.path, _NEEDED)
                 self._rows = {row["id"] or str(line): row for line, row in table.rows}
@@ -123,7 +123,7 @@ class Logbook:
                 raise RotorearError(refusal) from error
             self._columns, self._delimiter = table.columns, table.delimiter
         self._decimal = "," if any("," in row["score"] for row in self._rows.values()) else "."
-        self._read_at = state
+        self._read_at = stamp
 
     def _rewrite(self, added: list[str], *, bom: bool) -> None:
         """With these further columns. Every cell stays as it is."""
@@ -138,7 +138,7 @@ class Logbook:
         write_file(self.path, lines.getvalue().encode("utf-8-sig" if bom else "utf-8"))
 
     def _append(self, values: dict[str, Any]) -> None:
-        if self._state() is None:
+        if self._file_stamp() is None:
             write_file(self.path, format_table([COLUMNS]))
         with self.path.open("rb") as file:
             bom = file.read(3) == codecs.BOM_UTF8

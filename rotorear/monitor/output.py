@@ -30,10 +30,7 @@ _NEXT_STEPS = {
 _MARGINAL = 0.25  # of the threshold: an alarm that is less far over it is a close call
 _INTERVALS_SHOWN = 5
 _INDENT = f"\n{'':11}"
-COLUMNS = (
-    *("file", "verdict", "score", "threshold", "reason", "seconds", "flight_seconds", "intervals"),
-    *("bands", "rpm", "cause", "evidence", "inspect", "unheard_seconds", "damage"),
-)
+COLUMNS = [field.name for field in fields(Finding) if field.repr and field.name != "symptoms"]
 
 
 def clock(seconds: float) -> str:
@@ -43,13 +40,13 @@ def clock(seconds: float) -> str:
     )
 
 
-def when(finding: Finding, most: int | None = _INTERVALS_SHOWN) -> str:
+def intervals_text(finding: Finding, most: int | None = _INTERVALS_SHOWN) -> str:
     spans = [f"{clock(start)} to {clock(stop)}" for start, stop in finding.intervals[:most]]
     rest = len(finding.intervals) - len(spans)
     return ", ".join(spans) + (f" and {rest} more" if rest else "")
 
 
-def where(finding: Finding) -> str:
+def bands_text(finding: Finding) -> str:
     return ", ".join(map(str, finding.bands))
 
 
@@ -84,7 +81,7 @@ def as_text(result: Finding | Event) -> str:
         ]
         lines = [f"{result.verdict:9}  {printable(result.file)}  {'; '.join(filter(None, parts))}"]
         if result.intervals:
-            lines.append(f"from {when(result)}; at {where(result)}")
+            lines.append(f"from {intervals_text(result)}; at {bands_text(result)}")
     if result.cause:
         lines += [f"likely cause: {result.cause}; {result.evidence}", f"inspect {result.inspect}"]
     return _INDENT.join(lines)
@@ -105,6 +102,6 @@ def as_json(result: Finding | Event) -> str:
 
 
 def as_row(finding: Finding) -> list[object]:
-    texts = {"file": printable(finding.file), "intervals": when(finding, None)}
-    values = vars(finding) | texts | {"bands": where(finding)}
+    texts = {"file": printable(finding.file), "intervals": intervals_text(finding, None)}
+    values = vars(finding) | texts | {"bands": bands_text(finding)}
     return [values[column] for column in COLUMNS]

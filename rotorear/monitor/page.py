@@ -13,13 +13,12 @@ import numpy as np
 from rotorear.audio import Source
 from rotorear.config import WINDOW_SECONDS
 from rotorear.monitor import output
+from rotorear.monitor.excerpts import Onsets, TimeBins
 from rotorear.monitor.finding import Event, Finding
 from rotorear.monitor.logbook import Logbook, history, model_id, time_of
 from rotorear.monitor.monitor import Monitor
-from rotorear.monitor.onsets import Onsets
+from rotorear.monitor.records import Scores
 from rotorear.monitor.scanning import WindowBatch
-from rotorear.monitor.threshold import Scores
-from rotorear.monitor.timebins import TimeBins
 from rotorear.monitor.trend import trend_charts
 from rotorear.pages.charts import Axis, Chart
 from rotorear.pages.html import data_uri, render

@@ -31,7 +31,7 @@ _ADDED = (  # what a scan adds
     "speed_fit",  # how well the enrolled drone at about `rpm` explains the sound; up to 1
     "best_fit",  # the same, at the best of all speeds
     "best_rpm",  # that speed
-    "octave_above",  # the share that is there of the lines which twice the speed would add
+    "octave_above",  # how strong the lines are that twice the speed would add; about 0 to 1
 )
 RECORD = np.dtype([(name, "f4") for name in (*FIGURES, *_ADDED)])
 

@@ -12,16 +12,16 @@ class Rules:
     # The gate: is it running rotors, this drone, and at a speed that is known?
     faint_snr: float = 0.75  # a window's line SNR may dip to this, among clearer ones
     clear_snr: float = 2.0
-    heard_share: float = 0.65  # of a steady sound, must have lines if those are not clear
-    min_envelope_similarity: float = 0.35  # stands for a bare motor's line SNR of 1
-    envelope_distance_db: float = 5  # enrolment raises that, so as to allow no more than this
-    whine_db: float = 3  # even a bare motor has such a line, and noise has none
+    heard_share: float = 0.65  # of equally loud windows must have lines, if those are faint
+    min_envelope_similarity: float = 0.35  # for a bare motor, this counts as a line SNR of 1
+    envelope_distance_db: float = 5  # enrolment raises that, to allow about this RMS difference
+    whine_db: float = 3  # a bare motor has a line this high above 1 kHz, and noise has none
     max_crest_db: float = 12  # over the enrolled crest factor
     max_mains_share: float = 0.85
     min_similarity: float = 0.5  # for health; enrolment lowers it for a drone that varies more
     min_speed_fit: float = 0.4  # for any verdict, if the lines are deep; in proportion if not
     deep_lines_db: float = 1.9
-    machine_lines_db: float = 0.6  # noise alone leaves shallower ones
+    machine_lines_db: float = 0.6  # lines this deep are a machine's, and not noise
     speed_range: float = 0.26  # around the enrolled speed, in natural log
     other_speed_fit: float = 0.5
     other_speed_gain: float = 0.1
@@ -42,8 +42,8 @@ class Rules:
     dominant_share: float = 0.6  # of the audio: such a recording is held out in parts
     imbalance_margin: float = 1 / 3  # of its limit, divided by the number of recordings
     pattern_fence: float = 5  # interquartile ranges of `off_speed`, divided by that number less 2
-    similarity_share: float = 0.75  # of the held-out similarity, is the most that is asked for
-    chance_similarity: float = 0.35  # and this, which other sounds reach, the least
+    similarity_share: float = 0.75  # `min_similarity` is at most this share of the held-out one
+    chance_similarity: float = 0.35  # and at least this, which unrelated sounds reach
 
     # The score.
     stretch: int = 7  # a symptom must fill most of it, so that a knock does not count
@@ -58,4 +58,4 @@ class Rules:
     ending: int = 2  # a flight that ends with this many gross windows is not healthy
     max_unheard: int = 3  # in a stretch; more could hide a fault
     max_unheard_share: float = 0.25  # of the whole flight
-    recent: int = 300  # what a stream's present state is judged from
+    recent: int = 300  # the windows that a stream's present state is judged from

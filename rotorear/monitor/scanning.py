@@ -95,13 +95,13 @@ class Scan:
 
     def finding(self) -> Finding:
         """The finding on all that has been heard."""
-        found = self._judge(self._records(), round(self.listener.seconds, 2))
+        finding = self._judge(self._records(), round(self.listener.seconds, 2))
         damage = str(self.listener.damage)
-        if self.failure and found.verdict == "anomalous":  # the fault stands, whatever followed
+        if self.failure and finding.verdict == "anomalous":  # the fault stands, whatever followed
             damage = ", and ".join(filter(None, [damage, self.failure]))
         elif self.failure:
-            found = replace(found, verdict="unusable", score=None, reason=self.failure)
-        return replace(found, damage=damage)
+            finding = replace(finding, verdict="unusable", score=None, reason=self.failure)
+        return replace(finding, damage=damage)
 
     def _measure(self, audio: Samples, clipped: list[float]) -> WindowBatch:
         records, profiles = self.enrolment.model.measure(audio)
@@ -128,17 +128,17 @@ class Scan:
 
     def _judge(self, records: Records, end: float) -> Finding:
         name, start = str(self.listener.source), self._dropped_seconds()
-        found = self.enrolment.finding(name, records, start, end, self.listener.damage)
-        if found.intervals:
-            rpm = self.enrolment.rpm_of(records[found.timeline > found.threshold])
-            found = replace(found, bands=self._bands(rpm))
-        return _combined(self._earlier_days, found) if self._earlier_days else found
+        finding = self.enrolment.finding(name, records, start, end, self.listener.damage)
+        if finding.intervals:
+            rpm = self.enrolment.rpm_of(records[finding.timeline > finding.threshold])
+            finding = replace(finding, bands=self._bands(rpm))
+        return _combined(self._earlier_days, finding) if self._earlier_days else finding
 
     def _bands(self, rpm: float | None) -> list[Band]:
         """Profiles are compared at the enrolled speed, and bands are named at the flight's."""
         healthy, enrolled_rpm = self.enrolment.healthy, self.enrolment.rpm
         profile = (self._deviant_sum / max(self._deviant_count, 1)).astype(np.float32)
-        if self.enrolment.calibration.limits:  # symptoms are what a fault adds; a codec takes away
+        if self.enrolment.calibration.limits:  # a symptom adds power, whereas a codec removes it
             profile = np.maximum(profile, healthy.mean)
         speed = rpm / enrolled_rpm if rpm and enrolled_rpm else 1
         return replace(healthy, hertz=healthy.hertz * speed).deviations(profile, at_least=1)
@@ -147,9 +147,9 @@ class Scan:
 def _combined(earlier: Finding, latest: Finding) -> Finding:
     """The worse of the latest day and the days before, with the totals of both."""
 
-    def badness(found: Finding) -> tuple[bool, bool, bool, float]:
-        flew = found.flight_seconds > 0
-        return found.verdict == "anomalous", flew, bool(found.reason), found.score or 0
+    def badness(finding: Finding) -> tuple[bool, bool, bool, float]:
+        flew = finding.flight_seconds > 0
+        return finding.verdict == "anomalous", flew, bool(finding.reason), finding.score or 0
 
     return replace(
         max(latest, earlier, key=badness),

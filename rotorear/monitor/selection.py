@@ -73,7 +73,7 @@ def _as_flight(clipped: Samples, audio: Samples, rows: Samples) -> Flight:
 
 
 def _correlation(first: Flight, second: Flight) -> float:
-    """Of the bands' chance ups and downs, which another codec keeps and no other flight repeats."""
+    """Of the spectra's random fine structure, which survives a codec but differs by flight."""
     shared = min(len(first), len(second))
     if max(len(first), len(second)) > shared + 1 or shared < 2:
         return float(np.array_equal(first["row"], second["row"]))
@@ -100,7 +100,7 @@ def steady_flights(
     loud = np.concatenate([measured[source][1][is_loud(f, rules)] for source, f in flights.items()])
     # Of the mean alone, since a stray recording would get a template to itself.
     signature = Signature(model.hertz, loud.mean(0, keepdims=True), orders.rpm)
-    gate = [(state, rule) for state, rule in GATE if state != State.UNLIKE]
+    gate = [rule for rule in GATE if rule[1] != State.UNLIKE]
     for source, (records, profiles) in measured.items():
         records["clipped"] = flights[source]["clipped"]
         signature.compare(profiles, rules.stretch, records)

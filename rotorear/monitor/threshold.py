@@ -7,8 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rotorear.config import DEFAULT_FALSE_ALARM_RATE
-from rotorear.monitor.records import Records, rolling_median
-from rotorear.monitor.records import Scores as Scores
+from rotorear.monitor.records import Records, Scores, rolling_median
 from rotorear.monitor.rules import Rules
 
 
@@ -86,19 +85,18 @@ def calibrate_symptoms(
     # It is 1 at the default rate, and moves from there along a Gaussian tail.
     threshold = round(math.sqrt(math.log(rate) / math.log(DEFAULT_FALSE_ALARM_RATE)), 3)
     for name in (name for name, size in sizes.items() if math.isfinite(size)):
-        seen = sorted(sustained(records[name], rules).max() for records in held_out.values())
-        lower, upper = np.quantile(seen, [0.25, 0.75])
-        # With too few for the conformal quantile, one odd recording must not blunt the rest.
-        size, rank = sizes[name], _conformal_rank(len(seen), rate)
-        healthy = seen[rank - 1] if rank <= len(seen) else upper
+        peaks = sorted(sustained(records[name], rules).max() for records in held_out.values())
+        lower, upper = np.quantile(peaks, [0.25, 0.75])
+        # With too few for the conformal quantile, the upper quartile ignores one odd recording.
+        size, rank = sizes[name], _conformal_rank(len(peaks), rate)
+        healthy = peaks[rank - 1] if rank <= len(peaks) else upper
         if name == "imbalance":  # a few recordings may all be from a well-balanced day
             size *= 1 + rules.imbalance_margin / draft.recordings
-        elif name == "off_speed" and seen[0] >= size:  # each is one manoeuvre, unlike the others
+        elif name == "off_speed" and peaks[0] >= size:  # no manoeuvre was flown twice
             healthy = 0
         elif name == "off_speed":  # where manoeuvres vary, the next may lie further out
-            healthy = max(
-                healthy, upper + rules.pattern_fence * (upper - lower) / max(1, len(seen) - 2)
-            )
+            fence = upper + rules.pattern_fence * (upper - lower) / max(1, len(peaks) - 2)
+            healthy = max(healthy, fence)
         limits[name] = max(size, float(healthy) / threshold)
     calibration = replace(draft, threshold=threshold, limits=limits)
     return replace(calibration, held_out=_peaks(calibration, held_out, rules))
@@ -112,11 +110,11 @@ def calibrate_detector(
     scores = np.concatenate(list(held_out.values()))["score"].astype(float)
     spread = 1.4826 * float(np.median(abs(scores - np.median(scores))))  # a robust deviation
     peaks = _peaks(replace(draft, spread=spread), held_out, rules)
-    seen, count, rate = sorted(peaks.values()), draft.recordings, draft.false_alarm_rate
-    if (rank := _conformal_rank(count, rate)) <= count == len(seen):
-        threshold = seen[rank - 1]
+    ranked, count, rate = sorted(peaks.values()), draft.recordings, draft.false_alarm_rate
+    if (rank := _conformal_rank(count, rate)) <= count == len(ranked):
+        threshold = ranked[rank - 1]
     else:
-        threshold = seen[-1] + spread * max(0.0, -math.log((count + 1) * rate))
+        threshold = ranked[-1] + spread * max(0.0, -math.log((count + 1) * rate))
     return replace(draft, threshold=threshold, spread=spread, held_out=peaks)
 
 

@@ -56,7 +56,7 @@ class Judge:
         if not alarm.any():
             return Event(seconds, "healthy", score, rpm)
         early = self.calibration.limits and np.sum(states == State.JUDGED) < rules.stretch
-        if early and score < rules.gross * threshold:  # the take-off could carry so short a median
+        if early and score < rules.gross * threshold:  # the take-off may dominate so short a median
             return None
         return Event(seconds, "anomalous", score, rpm, *self._diagnose(records, alarm)[1])
 
@@ -65,16 +65,17 @@ class Judge:
     ) -> Finding:
         """On the records of the seconds from `start` to `end`."""
         threshold = self.calibration.threshold
-        found = Finding(name, "unusable", None, threshold, REASONS[State.OFF], end, records=records)
+        reason = REASONS[State.OFF]
+        finding = Finding(name, "unusable", None, threshold, reason, end, records=records)
         if not len(records):
-            return found
+            return finding
         states, timeline = self.assess(records)
         judged, alarm = states == State.JUDGED, timeline > threshold
         if judged.sum() < min(self.rules.shortest_flight, len(records) / 2):
-            return self._without_flight(found, states)
+            return self._without_flight(finding, states)
         symptoms, diagnosis = self._diagnose(records, alarm if alarm.any() else judged)
-        found = replace(
-            self._with_speed(found, judged),
+        finding = replace(
+            self._with_speed(finding, judged),
             reason="",
             flight_seconds=min(end - start, WINDOW_SECONDS * float(judged.sum())),
             symptoms=symptoms,
@@ -84,68 +85,63 @@ class Judge:
         score = float(timeline[judged].max())
         if alarm.any():
             edges = np.minimum(end, start + WINDOW_SECONDS * np.array(runs_of(alarm), float))
-            found = replace(found, intervals=[*map(tuple, edges.tolist())], **diagnosis._asdict())
-            return replace(found, verdict="anomalous", score=score)
-        if reason := self._why_not_healthy(found, states, damage):
-            return replace(found, reason=reason)
-        return replace(found, verdict="healthy", score=score)
+            finding = replace(finding, verdict="anomalous", score=score, **diagnosis._asdict())
+            return replace(finding, intervals=[*map(tuple, edges.tolist())])
+        if reason := self._why_not_healthy(finding, states, damage):
+            return replace(finding, reason=reason)
+        return replace(finding, verdict="healthy", score=score)
 
     def rpm_of(self, records: Records) -> float | None:
         return float(np.median(steady_speeds(records, self.rules)).round()) if self.rpm else None
 
-    def _why_not_healthy(self, found: Finding, states: States, damage: Damage) -> str:
+    def _why_not_healthy(self, finding: Finding, states: States, damage: Damage) -> str:
         """For a flight without an alarm. Empty if all of it was heard."""
         rules, judged, unheard = self.rules, states == State.JUDGED, states > State.JUDGED
 
-        def matters(in_one_stretch: float, in_all: float) -> bool:
+        def could_hide_fault(in_one_stretch: float, in_all: float) -> bool:
             large_share = in_all > rules.max_unheard_share * (in_all + judged.sum())
             too_long = in_one_stretch >= rules.max_unheard + 1
             return bool(too_long or (in_all >= rules.brief and large_share))
 
-        if matters(damage.lost / WINDOW_SECONDS, damage.lost / WINDOW_SECONDS):
+        if could_hide_fault(lost := damage.lost / WINDOW_SECONDS, lost):
             return str(damage)
-        if not np.isfinite(found.timeline[judged]).all():
+        if not np.isfinite(finding.timeline[judged]).all():
             return "gets no finite score"
         in_one_stretch = np.convolve(unheard, np.ones(rules.stretch)).max()
-        if matters(in_one_stretch, unheard.sum()) or states[-1] == State.SILENT:
+        if could_hide_fault(in_one_stretch, unheard.sum()) or states[-1] == State.SILENT:
             state = State(int(np.bincount(states[unheard]).argmax()))
-            return f"{REASONS[state]} for {found.unheard_seconds:.0f} s"
+            return f"{REASONS[state]} for {finding.unheard_seconds:.0f} s"
         # Nothing follows the last windows, to show whether they are a knock or a fault.
-        ending = self.calibration.window_scores(found.records[judged][-rules.ending :])
-        if (
-            rules.ending
-            and self.calibration.limits
-            and ending.min() > rules.gross * found.threshold
-        ):
-            return (
-                f"sounds faulty in its last {WINDOW_SECONDS * rules.ending} s, too few to be sure"
-            )
+        ending = self.calibration.window_scores(finding.records[judged][-rules.ending :])
+        if self.calibration.limits and ending.min() > rules.gross * finding.threshold:
+            seconds = WINDOW_SECONDS * rules.ending
+            return f"sounds faulty in its last {seconds} s, too few to be sure"
         return ""
 
-    def _without_flight(self, found: Finding, states: States) -> Finding:
+    def _without_flight(self, finding: Finding, states: States) -> Finding:
         """The reason is the commonest state, if it is more than a passing one."""
         counts = np.bincount(states[states > State.JUDGED], minlength=1)
         if counts.sum() <= self.rules.max_unheard_share * len(states):
-            return found
+            return finding
         state = State(int(counts.argmax()))
-        found, chosen = replace(found, reason=REASONS[state]), states == state
+        finding, chosen = replace(finding, reason=REASONS[state]), states == state
         if state == State.DROWNED:
             seconds = WINDOW_SECONDS * float(chosen.sum())
-            return replace(self._with_speed(found, chosen), unheard_seconds=seconds)
+            return replace(self._with_speed(finding, chosen), unheard_seconds=seconds)
         if state == State.OTHER_SPEED and self.rpm:
-            speeds = np.where(chosen, found.records["best_rpm"].astype(float), np.nan)
-            reason = f"{found.reason} of {self.rpm:,.0f} RPM"
-            if np.median(found.records["best_fit"][chosen]) < self.rules.sure_speed_fit:
+            speeds = np.where(chosen, finding.records["best_rpm"].astype(float), np.nan)
+            reason = f"{finding.reason} of {self.rpm:,.0f} RPM"
+            if np.median(finding.records["best_fit"][chosen]) < self.rules.sure_speed_fit:
                 reason = f"{REASONS[State.UNLIKE]}, unless it {reason}"
             rpm = float(np.nanmedian(speeds).round())
-            return replace(found, reason=reason, rpm=rpm, rpm_timeline=speeds)
-        return found
+            return replace(finding, reason=reason, rpm=rpm, rpm_timeline=speeds)
+        return finding
 
-    def _with_speed(self, found: Finding, heard: Mask) -> Finding:
+    def _with_speed(self, finding: Finding, heard: Mask) -> Finding:
         speeds = np.full(len(heard), np.nan)
         for start, stop in runs_of(heard) if self.rpm else ():
-            speeds[start:stop] = steady_speeds(found.records[start:stop], self.rules)
-        return replace(found, rpm=self.rpm_of(found.records[heard]), rpm_timeline=speeds)
+            speeds[start:stop] = steady_speeds(finding.records[start:stop], self.rules)
+        return replace(finding, rpm=self.rpm_of(finding.records[heard]), rpm_timeline=speeds)
 
     def _diagnose(self, records: Records, chosen: Mask) -> tuple[dict[str, float], Diagnosis]:
         """From the chosen windows; of an alarm, from those that are over by themselves."""
@@ -158,8 +154,8 @@ class Judge:
 def steady_speeds(records: Records, rules: Rules) -> Scores:
     """The rotors' mean speed through time, without the windows' misreadings.
 
-    The loudest rotor is heard in any noise; how far the mean lies from it is what can be wrong.
-    Where that rotor's speed is the same so is the manoeuvre, and those windows vote on it.
+    The loudest rotor's speed is reliable in noise, but the mean's offset from it is not. Nearby
+    windows with the same loudest speed are of one manoeuvre, so they vote on that offset.
     """
     loudest, reach = np.log(records["loudest_rpm"], dtype=float), rules.stretch
     offset = np.log(records["rpm"]) - loudest

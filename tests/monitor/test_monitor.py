@@ -31,7 +31,7 @@ from support.sounds import RATE, hum, write
 import rotorear
 from rotorear import RotorearError
 from rotorear.audio import Damage
-from rotorear.monitor.timebins import TimeBins
+from rotorear.monitor.excerpts import TimeBins
 from rotorear.monitor.torchmodel import TorchModel
 
 

@@ -16,8 +16,8 @@ from support.sounds import RATE, write
 
 import rotorear
 from rotorear.monitor import page
+from rotorear.monitor.excerpts import Onsets
 from rotorear.monitor.logbook import Entry
-from rotorear.monitor.onsets import Onsets
 from rotorear.monitor.scanning import WindowBatch
 from rotorear.monitor.trend import trend_charts
 

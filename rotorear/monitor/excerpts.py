@@ -1,4 +1,4 @@
-"""The sound around the start of a fault, kept as a recording goes by."""
+"""What the page keeps of a recording of any length: a coarse spectrogram, and a fault's onset."""
 
 import tempfile
 from collections import deque
@@ -8,9 +8,31 @@ import numpy as np
 from rotorear.audio import Samples
 from rotorear.monitor.scanning import WindowBatch
 
+_SLOTS = 256
 _ALL_KEPT, _MOST_KEPT = 300, 2000  # windows
 _NEAR = 4  # windows: an alarm is a running median, so it starts this near to a deviant window
 _CLIP = 3  # windows
+
+
+class TimeBins:
+    """Sums consecutive rows into time slots. When those are full, neighbours merge."""
+
+    def __init__(self, width: int) -> None:
+        self._sums = np.zeros((_SLOTS, width), np.float32)
+        self._rows, self._per_slot = 0, 1
+
+    def add(self, rows: Samples) -> None:
+        for row in rows:
+            if self._rows == _SLOTS * self._per_slot:
+                merged, self._per_slot = self._sums[0::2] + self._sums[1::2], 2 * self._per_slot
+                self._sums = np.vstack([merged, np.zeros_like(merged)])
+            self._sums[self._rows // self._per_slot] += row
+            self._rows += 1
+
+    def means(self) -> Samples:
+        """The mean row of each slot in use."""
+        counts = np.bincount(np.arange(self._rows) // self._per_slot).astype(np.float32)
+        return np.asarray(self._sums[: len(counts)] / counts[:, None])
 
 
 class Onsets:

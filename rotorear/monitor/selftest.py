@@ -26,8 +26,8 @@ _SLOWDOWN_PERCENT = (2, 3, 4, 6, 8, 12)
 def fit_and_check(orders: OrderDetector, clips: Clips, rules: Rules) -> None:
     """Fit, and refuse a speed or a blade count that the sound contradicts.
 
-    A search without the given speed is sure of one thing: a loud line with harmonics. What that
-    line would be, at the given speed, decides.
+    A search without the given speed reliably finds a loud line with harmonics. The check depends on
+    which shaft order that line would be at the given speed.
     """
     orders.fit(clips)
     config, searched = orders.settings, orders
@@ -42,9 +42,9 @@ def fit_and_check(orders: OrderDetector, clips: Clips, rules: Rules) -> None:
     with plain_torch(orders.device):
         rows = torch.from_numpy(next(clips[:: 1 + len(clips) // 256].batches(256)))
         fine, _, steady, *_ = orders.spectra(rows.to(orders.device))
-        found, given = searched.track(steady), orders.track(steady)
-        found_gap, given_gap = (float(tachometer.deepest_gap(steady, x)) for x in (found, given))
-        counts = [n for n in (blades, 4, 3, 2) if tachometer.has_shaft_lines(fine, found, n)]
+        free, given = searched.track(steady), orders.track(steady)
+        free_gap, given_gap = (float(tachometer.deepest_gap(steady, x)) for x in (free, given))
+        counts = [n for n in (blades, 4, 3, 2) if tachometer.has_shaft_lines(fine, free, n)]
         rpm = 60 * float(orders.orders.hertz_at(given.median()))
     fitting_blades, order = (*counts, blades)[0], blades * searched.rpm / rpm
     if not orders.rpm or abs(math.log((config.rpm or rpm) / rpm)) > config.speed_range:
@@ -57,7 +57,7 @@ def fit_and_check(orders: OrderDetector, clips: Clips, rules: Rules) -> None:
     elif round(order) == 1:  # a strong shaft line
         fits = not counts and given_gap > rules.gap_db
     else:  # an overtone, if the harmonics between are not much fainter
-        fits = round(order) % blades == 0 and found_gap < 2 * rules.gap_db
+        fits = round(order) % blades == 0 and free_gap < 2 * rules.gap_db
         fits &= not searched.tachometer.uses_high_orders
     if not fits:
         claim = f"{blades} blades at {config.rpm:,.0f} RPM" if config.rpm else f"{blades} blades"
