@@ -132,7 +132,7 @@ def test_a_line_lies_where_its_playback_speed_puts_it(rate, speed):
     lines = LineSpectra(rate)
     spectra = lines(torch.from_numpy(hum(0, shaft_hz=300, rate=rate))[None])
     peak = lines.hertz[lines.at_speed(spectra, speed)[0, FINE].argmax()]
-    assert peak == pytest.approx(600 * speed, rel=0.012)
+    assert peak.item() == pytest.approx(600 * speed, rel=0.012)
 
 
 def test_detectors_keep_their_own_folders_and_models(cli, model):

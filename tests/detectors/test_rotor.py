@@ -45,7 +45,7 @@ def test_the_stack_is_centred_on_the_rotor_though_an_engine_passes(rate):
     sharp = SharpSpectra(rate, 0.64)
     spectra = sharp(torch.from_numpy(sounds))
     centre = sharp.blade_pass(spectra)
-    assert sharp.hertz[centre] == pytest.approx(280, rel=0.01)
+    assert sharp.hertz[centre].item() == pytest.approx(280, rel=0.01)
     stack = sharp.stack(spectra[2:], centre).mean(0)
     assert stack[:3].argmax(1).tolist() == pytest.approx([SPEEDS / 2] * 3, abs=3)
     assert stack[3:, 48:80].mean(1).tolist() == pytest.approx([1] * 4, abs=0.3)  # only floor
