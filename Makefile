@@ -1,6 +1,8 @@
 # Every target sets up .venv by itself. On Windows, use the pip commands in the README.
-PYTHON ?= python3
-NEWER_PYTHON ?= 3.13
+# The tests need ONNX Runtime, which has no build for the newest Python yet.
+VERSION := $(shell cat .python-version)
+PYTHON ?= $(if $(shell command -v python$(VERSION)),python$(VERSION),python3)
+NEWEST_VERSION := 3.15
 BIN := .venv/bin
 
 .PHONY: demo test lint onboard-check lowest-check newest-check lock
@@ -18,14 +20,14 @@ lint: .venv/dev-installed
 	$(BIN)/lint-imports --no-cache
 
 lowest-check: .venv/dev-installed
-	bash .ci/check-install $(BIN)/uv lowest-direct 3.11
+	bash .ci/check-install $(BIN)/uv lowest-direct $(VERSION) classify export
 
 newest-check: .venv/dev-installed
-	bash .ci/check-install $(BIN)/uv highest $(NEWER_PYTHON)
+	bash .ci/check-install $(BIN)/uv highest $(NEWEST_VERSION) classify
 
 # It keeps the pinned versions that still fit. To move them on: make lock UPGRADE=--upgrade
 lock: .venv/dev-installed
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-annotate \
+	$(BIN)/uv pip compile --quiet --universal --python-version $(VERSION) --all-extras --no-annotate \
 		--custom-compile-command "make lock" $(UPGRADE) pyproject.toml -o constraints.txt
 
 onboard-check: .venv/dev-installed

@@ -101,8 +101,8 @@ class DroneClips(Dataset[Batch]):
 
     @classmethod
     def from_folder(
-        cls, folder: str | Path, *, like: "DroneClips | None" = None, **settings: object
-    ) -> "DroneClips":
+        cls, folder: str | Path, *, like: DroneClips | None = None, **settings: object
+    ) -> DroneClips:
         """One split, on the CPU. Drones and directions are numbered as in `like`, if given."""
         config = load_settings(**settings)
         features = LogMel(**{key: getattr(config, key) for key in FEATURE_KEYS}).eval()

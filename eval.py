@@ -3,8 +3,6 @@
 `rotorear run` and `sweep` take these same steps, and test.py and the Python API use `score`.
 """
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from rotorear.cli import run_script

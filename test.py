@@ -3,8 +3,6 @@
 S = 0.3 x the mean eval AUC + 0.7 x the mean test AUC, so run eval.py first.
 """
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from rotorear.cli import run_script

@@ -398,7 +398,7 @@ class Benchmark:
                 readings = [
                     finding.rpm_timeline for finding in self.clean_and_noisy(monitor, flight)
                 ]
-                counts += [np.sum(abs(r / rpm - 1) < 0.01) if len(r) else 0 for r in readings]
+                counts += [int(sum(abs(r / rpm - 1) < 0.01)) if len(r) else 0 for r in readings]
             shares += (counts / (len(DIRECTIONS) * WINDOWS)).tolist()
         return shares
 

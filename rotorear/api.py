@@ -87,7 +87,7 @@ def load_split(split: str, **settings: object) -> list[LabelledClip]:
     ]
 
 
-def score_table(detector: Detector, clips: Audio | Iterable[Audio | Clip]) -> "pd.DataFrame":
+def score_table(detector: Detector, clips: Audio | Iterable[Audio | Clip]) -> pd.DataFrame:
     """A row a clip: `name`, `drone`, `direction`, `faulty` (NA if unknown), `fault`, `score`."""
     import pandas as pd
 
@@ -97,7 +97,7 @@ def score_table(detector: Detector, clips: Audio | Iterable[Audio | Clip]) -> "p
     return table.astype({"faulty": "boolean"}).assign(score=score(detector, labelled))
 
 
-def figures(table: "pd.DataFrame") -> "pd.DataFrame":
+def figures(table: pd.DataFrame) -> pd.DataFrame:
     """The `auc` and `pauc` of a `score_table` in percent, by drone and as their `mean`."""
     import pandas as pd
 

@@ -9,13 +9,11 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import yaml
 
 from rotorear.errors import RotorearError, did_you_mean
-
-Config = TypeVar("Config")
 
 _IN_WHEEL = Path(__file__).with_name("config.yaml")
 DEFAULTS_FILE = _IN_WHEEL if _IN_WHEEL.exists() else Path(__file__).parents[1] / "config.yaml"
@@ -76,7 +74,7 @@ class Settings:
     def model_file(self) -> Path:
         return self.model_dir / self.model_path
 
-    def pick(self, kind: type[Config], **values: object) -> Config:
+    def pick[Config](self, kind: type[Config], **values: object) -> Config:
         """A dataclass with those of these settings and parameters that it has fields for."""
         types, names = get_type_hints(kind), {f.name for f in fields(kind)}  # type: ignore[arg-type]
         parameters = names - KEY_TYPES.keys()
@@ -244,7 +242,7 @@ def _parse(key: str, kind: Any, text: str, where: str, *, any_range: bool = Fals
         try:
             if valid(value := convert(text)):
                 return value
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             pass
         raise RotorearError(f"{where}{key} must be {wanted}, not {text!r}.")
 

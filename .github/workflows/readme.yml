@@ -24,7 +24,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - if: runner.os == 'macOS'
         run: brew install libomp # for the classifier's xgboost
       - run: pip install -c constraints.txt -e ".[dev]"

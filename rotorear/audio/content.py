@@ -102,7 +102,7 @@ class View:
 
         # PyAV swallows a Ctrl-C that lands in `read`, so it is caught there and raised later. A
         # function could be interrupted before its `try`, but a generator resumes inside it.
-        def reader() -> Generator[bytes, int, None]:
+        def reader() -> Generator[bytes, int]:
             try:
                 size = yield b""
                 while True:

@@ -109,7 +109,7 @@ def block_of(frame: av.AudioFrame) -> Block:
     return to_float(np.hstack(samples) if len(planes) > 1 else samples[0]), frame.rate
 
 
-def _packets(container: InputContainer, part: Part) -> Iterator["av.Packet[Any]"]:
+def _packets(container: InputContainer, part: Part) -> Iterator[av.Packet[Any]]:
     for picture in container.streams.video if part.demuxer == "mov" else ():
         picture.discard = Discard.all  # the index lets FFmpeg skip it unread
     position = None
@@ -124,7 +124,7 @@ def _packets(container: InputContainer, part: Part) -> Iterator["av.Packet[Any]"
         part.failing = True
 
 
-def _holds_sound(packet: "av.Packet[Any]") -> bool:
+def _holds_sound(packet: av.Packet[Any]) -> bool:
     """Recorders fill their spare tracks with digital silence, which is no loss."""
     if not packet.size or not isinstance(stream := packet.stream, av.AudioStream):
         return False

@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rotorear.metrics import partial_auc, roc_auc
-
-Figure = TypeVar("Figure", float, "NDArray[np.float64]")
 
 WEIGHTS = {"eval": 0.3, "test": 0.7}
 UNSEEN_FAULTS = frozenset({"MF4", "PC4"})  # the organisers keep these out of eval
@@ -70,5 +67,5 @@ def seen_and_unseen(clips: Sequence[Scored]) -> dict[str, Aucs]:
     return {kind: drone_aucs([c for c in clips if c.novelty in ("", kind)]) for kind in kinds}
 
 
-def final_score(eval_auc: Figure, test_auc: Figure) -> Figure:
+def final_score[Figure: (float, NDArray[np.float64])](eval_auc: Figure, test_auc: Figure) -> Figure:
     return WEIGHTS["eval"] * eval_auc + WEIGHTS["test"] * test_auc

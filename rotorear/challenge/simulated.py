@@ -50,7 +50,7 @@ def simulate(
     rows: dict[str, list[tuple[str, ...]]] = {split: [] for split in official.FAULTS}
     with (
         staging_folder(out) as staging,
-        ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool,
+        ThreadPoolExecutor(min(8, os.process_cpu_count() or 1)) as pool,
         progress("Simulating", len(conditions) * len(official.FAULTS), "condition") as bar,
     ):
         for split in official.FAULTS:

@@ -40,7 +40,7 @@ def summarise(rows: Sequence[Mapping[str, Any]], varied: Sequence[str]) -> Cells
     ]
 
 
-def _mean_and_sd(values: "pd.Series[float]") -> str:
+def _mean_and_sd(values: pd.Series[float]) -> str:
     spread = f" ± {values.std():.2f}" if len(values) > 1 else ""
     return f"{values.mean():.2f}{spread}" if len(values) else "-"
 

@@ -91,7 +91,7 @@ class Predictions:
         figure = Figure((side + 1.6, side + 0.8), layout="compressed")
         axes, ticks = figure.subplots(), range(len(names))
         image = axes.imshow(100 * shares, "Blues", vmin=0, vmax=100)
-        for y, x in np.argwhere(counts):
+        for y, x in np.argwhere(counts).tolist():
             colour = "white" if shares[y, x] > 0.6 else "black"
             axes.text(x, y, str(counts[y, x]), ha="center", va="center", color=colour, size=size)
         axes.set_xticks(ticks, names, rotation=45, ha="right", rotation_mode="anchor", size=size)
@@ -146,7 +146,7 @@ def assign_folds(
 ) -> NDArray[np.int64]:
     """A fold for each clip, such that a group stays together and the classes are spread evenly."""
     fold_of = np.ones(len(groups), np.int64)
-    if (count := min(folds or _GROUP_FOLDS, len(set(groups)), np.bincount(truth).max())) > 1:
+    if (count := min(folds or _GROUP_FOLDS, len(set(groups)), int(np.bincount(truth).max()))) > 1:
         with warnings.catch_warnings(action="ignore"):  # of a class with fewer clips than folds
             splits = list(StratifiedGroupKFold(count).split(truth, truth, groups))
         for fold, (_, held) in enumerate(splits, 1):

@@ -41,7 +41,7 @@ class Trees:
         self.booster = booster
 
     @classmethod
-    def fit(cls, features: Tensor, labels: Tensor, rounds: int, rate: float, seed: int) -> "Trees":
+    def fit(cls, features: Tensor, labels: Tensor, rounds: int, rate: float, seed: int) -> Trees:
         """A round adds a tree for each class, or one tree for two."""
         xgboost, classes = import_xgboost(), int(labels.max()) + 1
         multiclass = {"objective": "multi:softprob", "num_class": classes}
@@ -64,7 +64,7 @@ class Trees:
         return torch.frombuffer(self.booster.save_raw("ubj"), dtype=torch.uint8)
 
     @classmethod
-    def from_tensor(cls, stored: Tensor) -> "Trees":
+    def from_tensor(cls, stored: Tensor) -> Trees:
         return cls(import_xgboost().Booster(model_file=bytearray(stored.numpy())))
 
 

@@ -131,7 +131,7 @@ class Model:
         write_model(path, {"settings": settings, "state": state, "trained_on": self.trained_on})
 
     @classmethod
-    def load(cls, path: Path, device: torch.device) -> "Model":
+    def load(cls, path: Path, device: torch.device) -> Model:
         content = read_model(path)
         settings, state = _FORMAT_1 | content["settings"], content["state"]
         if "classes" not in settings:

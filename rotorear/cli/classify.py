@@ -1,7 +1,5 @@
 """The commands of the supervised classifier."""
 
-from __future__ import annotations
-
 import importlib.util
 import math
 import sys

@@ -72,7 +72,7 @@ def enroll(parser: ArgumentParser) -> None:
     parser.set_defaults(action=action)
 
 
-def _describe(monitor: "Monitor") -> Iterator[str]:
+def _describe(monitor: Monitor) -> Iterator[str]:
     """What was enrolled, what it can hear, and how far that can be relied on."""
     calibration, scores = monitor.calibration, monitor.calibration.held_out
     count, aim = calibration.recordings, f"{100 * calibration.false_alarm_rate:g}%"
@@ -108,7 +108,7 @@ def describe_hearing(smallest_faults: dict[str, float | None]) -> str:
     return f"Of faults planted in held-out audio, it catches {imbalance}, and {slowdown}."
 
 
-def _try_faulty(monitor: "Monitor", paths: list[Path]) -> Iterator[str]:
+def _try_faulty(monitor: Monitor, paths: list[Path]) -> Iterator[str]:
     """Whether recordings that are known to be faulty would be caught."""
     from rotorear.monitor.output import as_text
 

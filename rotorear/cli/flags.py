@@ -17,6 +17,7 @@ def add_commands(
     commands: Mapping[str, Callable[[argparse.ArgumentParser], None]],
 ) -> None:
     """Each function is given its command's parser to fill, and its docstring is the help."""
+    parser.suggest_on_error = True
     choices = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, define in commands.items():
         define(choices.add_parser(name, help=define.__doc__, description=define.__doc__))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from itertools import batched
 
 import numpy as np
 
@@ -25,7 +25,6 @@ KEPT_BYTES = 2**30
 _CLIPS_AT_ONCE = 256
 _WINDOWS_AT_ONCE = 32  # in the front end: a CPU is quickest within its caches
 
-Item = TypeVar("Item")
 _Decoded = tuple[Rows, Iterable[Samples]]  # a clip, and its audio if it is short
 
 
@@ -54,7 +53,7 @@ def read_clips(
 ) -> Clips:
     """A window lasts `seconds`. If `lenient`, very short and silent clips are taken too."""
     window = round(seconds * rate)
-    threads = max(1, min(threads, os.cpu_count() or 1))
+    threads = max(1, min(threads, os.process_cpu_count() or 1))
     read = partial(read_windows, rate=rate, window=window, lenient=lenient)
     skipped: list[UnusableAudioError] = []
 
@@ -64,8 +63,8 @@ def read_clips(
     def groups() -> Iterator[list[_Decoded]]:
         """The threads wait while the front end works on a group, so that it has all the cores."""
         with ThreadPoolExecutor(threads) as pool, progress("Reading", len(clips), "clip") as bar:
-            for group in _split(clips, _CLIPS_AT_ONCE):
-                tasks = _split(group, max(1, len(group) // (4 * threads)))
+            for group in batched(clips, _CLIPS_AT_ONCE, strict=False):
+                tasks = batched(group, max(1, len(group) // (4 * threads)), strict=False)
                 outcomes = [outcome for done in pool.map(decode, tasks) for outcome in done]
                 skipped.extend(x for x in outcomes if isinstance(x, UnusableAudioError))
                 bar.update(len(group))
@@ -84,7 +83,7 @@ def apply_front_end(clips: Clips, front_end: FrontEnd) -> Clips:
         (rows, rows.blocks() if rows.windows <= KEPT_WINDOWS_PER_CLIP else ())
         for rows in clips.rows
     ]
-    rows = _to_rows(_split(decoded, _CLIPS_AT_ONCE), front_end)
+    rows = _to_rows(batched(decoded, _CLIPS_AT_ONCE, strict=False), front_end)
     return replace(clips, rows=rows, front_end_key=front_end.key)
 
 
@@ -130,7 +129,3 @@ def _features(
 def _view(kept: Samples, span: slice) -> list[Samples]:
     """Sliced only on demand: thousands of small, long-lived arrays would fragment the heap."""
     return [kept[span]]
-
-
-def _split(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]

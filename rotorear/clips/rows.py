@@ -69,7 +69,7 @@ class Clips:
     def __iter__(self) -> Iterator[Clip]:
         return (rows.clip for rows in self.rows)
 
-    def __getitem__(self, index: slice | Sequence[int] | NDArray[Any]) -> "Clips":
+    def __getitem__(self, index: slice | Sequence[int] | NDArray[Any]) -> Clips:
         return replace(self, rows=[self.rows[n] for n in np.arange(len(self))[index]])
 
     @property

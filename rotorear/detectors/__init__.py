@@ -1,7 +1,5 @@
 """The detectors by name. Each is imported only when it is asked for."""
 
-from __future__ import annotations
-
 import importlib
 import sys
 from pathlib import Path

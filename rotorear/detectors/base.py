@@ -95,7 +95,7 @@ class Detector(nn.Module, ABC):
         declared: type[DetectorConfig] = inspect.get_annotations(owner, eval_str=True)["settings"]
         return MelConfig if owner is Detector else declared
 
-    def classes(self) -> list[type["Detector"]]:
+    def classes(self) -> list[type[Detector]]:
         """Its class and those of any detectors inside it, whose code its scores follow from."""
         return [type(detector) for detector in self._detectors()]
 
@@ -194,7 +194,7 @@ class Detector(nn.Module, ABC):
         """What it computes on the way to a score, where that shows a change of code better."""
         return Detector.forward(self, audio)
 
-    def _detectors(self) -> list["Detector"]:
+    def _detectors(self) -> list[Detector]:
         return [module for module in self.modules() if isinstance(module, Detector)]
 
     def _front_end_on_host(self, audio: Samples) -> Samples:

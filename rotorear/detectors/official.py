@@ -29,7 +29,7 @@ def require_official_network(detector: Detector, advice: str) -> None:
     """Refuse a model.py or dataset.py that computes something else with the same weights."""
     try:
         same = torch.allclose(_response(detector), torch.tensor(_RESPONSE), rtol=1e-4, atol=1e-3)
-    except (TypeError, RuntimeError):  # it takes other inputs, or gives another shape
+    except TypeError, RuntimeError:  # it takes other inputs, or gives another shape
         same = False
     if not same:
         raise RotorearError(

@@ -1,7 +1,5 @@
 """Where in frequency a sound differs from healthy ones."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 

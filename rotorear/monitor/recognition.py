@@ -55,7 +55,7 @@ class Signature:
         self._higher = (higher / (higher @ higher + _FEW_LINES)).astype("f4")
 
     @classmethod
-    def learn(cls, hertz: Profile, profiles: Profile, rpm: float | None) -> "Signature":
+    def learn(cls, hertz: Profile, profiles: Profile, rpm: float | None) -> Signature:
         """Each further template is the mean of the windows most like one that none fits well."""
         first = cls(hertz, profiles.mean(0, keepdims=True), rpm)
         profiles = profiles[:: 1 + len(profiles) // _MOST_WINDOWS]

@@ -89,7 +89,7 @@ def calibrate_symptoms(
         lower, upper = np.quantile(peaks, [0.25, 0.75])
         # With too few for the conformal quantile, the upper quartile ignores one odd recording.
         size, rank = sizes[name], _conformal_rank(len(peaks), rate)
-        healthy = peaks[rank - 1] if rank <= len(peaks) else upper
+        healthy: float = peaks[rank - 1] if rank <= len(peaks) else upper
         if name == "imbalance":  # a few recordings may all be from a well-balanced day
             size *= 1 + rules.imbalance_margin / draft.recordings
         elif name == "off_speed" and peaks[0] >= size:  # no manoeuvre was flown twice

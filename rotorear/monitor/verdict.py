@@ -108,7 +108,7 @@ class Judge:
         if not np.isfinite(finding.timeline[judged]).all():
             return "gets no finite score"
         in_one_stretch = np.convolve(unheard, np.ones(rules.stretch)).max()
-        if could_hide_fault(in_one_stretch, unheard.sum()) or states[-1] == State.SILENT:
+        if could_hide_fault(in_one_stretch, int(unheard.sum())) or states[-1] == State.SILENT:
             state = State(int(np.bincount(states[unheard]).argmax()))
             return f"{REASONS[state]} for {finding.unheard_seconds:.0f} s"
         # Nothing follows the last windows, to show whether they are a knock or a fault.

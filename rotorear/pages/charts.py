@@ -38,7 +38,7 @@ class Axis:
         integer: bool = False,
         count: int = 4,
         margin: float = 0,
-    ) -> "Axis":
+    ) -> Axis:
         """An axis with up to `count` steps between round ticks, widened by a share `margin`."""
         locator = MaxNLocator(count, steps=[1, 2, 5, 10], integer=integer)
         low, high = (low, high) if low < high else (low - 1, low + 1)
@@ -47,7 +47,7 @@ class Axis:
         return cls(low, high, label, {tick: text(tick) for tick in ticks if low <= tick <= high})
 
     @classmethod
-    def of_bands(cls, hertz: NDArray[np.float32]) -> "Axis":
+    def of_bands(cls, hertz: NDArray[np.float32]) -> Axis:
         """An axis whose values are band numbers, and whose ticks are labelled in hertz."""
         names = {100: "100", 500: "500", 1000: "1k", 2000: "2k", 4000: "4k"}
         bands = np.arange(len(hertz))

@@ -26,7 +26,7 @@ def listed_gpus() -> list[Gpu]:
         listing = subprocess.run(query, capture_output=True, text=True, timeout=10, check=True)
         rows = [line.rsplit(", ", 2) for line in listing.stdout.splitlines()]
         return [Gpu(name, int(v.split(".")[0]), round(10 * float(cc))) for name, v, cc in rows]
-    except (OSError, subprocess.SubprocessError, ValueError):
+    except OSError, subprocess.SubprocessError, ValueError:
         return []
 
 

@@ -1,7 +1,5 @@
 """Progress bars, in one style."""
 
-from __future__ import annotations
-
 import logging
 import sys
 from typing import NoReturn

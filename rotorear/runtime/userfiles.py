@@ -20,7 +20,7 @@ from rotorear.errors import RotorearError
 PACKAGE_PREFIX = "rotorear_user_"
 
 _numbers = itertools.count()
-_packages: dict[Path, "_Package"] = {}
+_packages: dict[Path, _Package] = {}
 
 
 def import_file(path: Path) -> ModuleType:

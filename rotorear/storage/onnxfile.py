@@ -24,8 +24,8 @@ _TENSOR_END = re.compile(rb"[*Z][\x80-\xff]{0,4}[\x01-\x7f][\x08\x0a\x10]|\xa0\x
 
 
 def to_onnx(
-    module: "nn.Module",
-    examples: Mapping[str, "Tensor"],
+    module: nn.Module,
+    examples: Mapping[str, Tensor],
     outputs: Sequence[str],
     description: Mapping[str, Any],
 ) -> bytes:

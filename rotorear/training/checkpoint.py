@@ -43,7 +43,7 @@ class Checkpoints:
         stem = ".".join(filter(None, [self.model_file.stem, self.name]))
         return self.model_file.parent / "checkpoints" / f"{stem}.checkpoint"
 
-    def part(self, name: str) -> "Checkpoints":
+    def part(self, name: str) -> Checkpoints:
         """The checkpoints of one of a detector's several networks."""
         return replace(self, name=".".join(filter(None, [self.name, name])), similar_runs=1)
 

@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, cast
 
 import torch
 from torch import Tensor
@@ -23,11 +23,9 @@ from rotorear.training.checkpoint import Checkpoints
 
 log = logging.getLogger(__name__)
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 _SECONDS_BETWEEN_CHECKPOINTS = 10
 _WORK_PER_CHECKPOINT = 50  # train at least this many times as long as a checkpoint takes to write
-_collected: contextvars.ContextVar[list["Run"]] = contextvars.ContextVar("runs")
+_collected: contextvars.ContextVar[list[Run]] = contextvars.ContextVar("runs")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +71,7 @@ class Run:
         self._bar: Any = None
         _collected.get([]).append(self)
 
-    def accelerate(self, function: Function) -> Function:
+    def accelerate[Function: Callable[..., Any]](self, function: Function) -> Function:
         """A forward pass in bf16 and through torch.compile, where the settings and device allow."""
         settings, runs = self.settings, self._checkpoints.similar_runs if self._checkpoints else 1
         gains = (

@@ -27,7 +27,7 @@ class LabelledClip(Clip):
     domain: str = ""
     split: str = ""
 
-    def with_label(self, label: Label | None) -> "LabelledClip":
+    def with_label(self, label: Label | None) -> LabelledClip:
         return replace(self, faulty=label.faulty, fault=label.fault) if label else self
 
 

@@ -27,7 +27,7 @@ class Estimate:
     high: float
 
     @classmethod
-    def of(cls, draws: Draws, floor: float = 0) -> "Estimate":
+    def of(cls, draws: Draws, floor: float = 0) -> Estimate:
         low, high = np.percentile(draws[1:], [2.5, 97.5]).clip(floor, 100)
         return cls(float(draws[0]), float(low), float(high))
 
@@ -38,7 +38,7 @@ class Difference:
     p_value: float
 
     @classmethod
-    def of(cls, first: Draws, second: Draws) -> "Difference":
+    def of(cls, first: Draws, second: Draws) -> Difference:
         """`first` minus `second`, which were drawn on the same clips."""
         gaps = first - second
         rarer_side = int(min(np.sum(gaps[1:] <= 0), np.sum(gaps[1:] >= 0)))

@@ -68,7 +68,8 @@ def grids_of(seeds: Sequence[Result]) -> list[Grid]:
         if len(parts) == 2 and len({(*grid.columns, *grid.rows) for grid in parts}) == 1:
             on_eval, on_test = (grid.rows for grid in parts)
             rows = {
-                drone: list(map(_weighted, on_eval[drone], on_test[drone])) for drone in on_eval
+                drone: list(map(_weighted, on_eval[drone], on_test[drone], strict=True))
+                for drone in on_eval
             }
             grids.append(Grid("S", by, parts[0].columns, rows))
     return grids

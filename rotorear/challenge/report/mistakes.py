@@ -110,7 +110,7 @@ def _excerpts(clips: Sequence[Scored], audio: Samples, hertz: Profile) -> list[E
 
 def _line_spectrum(hertz: Profile, clip: Profile, healthy: HealthyProfile | None) -> Chart:
     low, high = healthy.mean + np.outer([-2, 2], healthy.spread) if healthy else (clip, clip)
-    y = Axis.over(float(min(clip.min(), 0)), float(max(clip.max(), high.max())), "dB over floor")
+    y = Axis.over(float(clip.min(initial=0)), float(max(clip.max(), high.max())), "dB over floor")
     chart = Chart("The clip's lines against healthy ones", Axis.of_bands(hertz), y, height=8)
     chart.area(range(len(hertz)), low, high, "healthy")
     chart.line(range(len(hertz)), clip, "faulty")
