@@ -6,6 +6,7 @@ import ctypes
 import gc
 import platform
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 
@@ -35,7 +36,12 @@ def tune_process() -> None:
     # Importing torch makes a great many lasting objects. By default the collector walks them
     # over and over, and again at exit: a quarter of a short command's time.
     gc.set_threshold(50_000, 2, 2)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # which training loads. It prints each object left as a leak
+        gc.freeze()
 
 
 def _reuse_freed_memory() -> None:

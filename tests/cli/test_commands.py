@@ -21,11 +21,12 @@ NORMAL = "eval_A_Back_normal_000000"
 
 def script(name, *words, root=ROOT):
     command = [sys.executable, root / name, *map(str, words)]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    merged = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.run(command, check=True, text=True, **merged).stdout
 
 
 def test_the_three_scripts_do_what_run_does_from_any_directory(cli, data, finished_run):
-    script("train.py", *TINY)
+    assert script("train.py", *TINY).splitlines()[-1].startswith("Saved the model")
     assert "drone A   drone B" in script("eval.py", "--device", "cpu")
     printed = script("test.py", "--device", "cpu")
     figures = json.loads((RESULTS / "metrics.json").read_text())
