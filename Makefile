@@ -10,8 +10,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/rotorear demo
 
+# The tests' networks are tiny, so cores are better spent on processes than on threads.
 test: .venv/dev-installed
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

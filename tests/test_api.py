@@ -63,19 +63,17 @@ def float64():
         torch.set_default_dtype(torch.float32)
 
 
-@pytest.mark.parametrize(
-    "mode", [torch.no_grad, torch.inference_mode, float64, lambda: torch.autocast("cpu")]
-)
-def test_the_hosts_modes_change_nothing(mode, tmp_path):
+def test_the_hosts_modes_change_nothing(tmp_path):
     def results():
         flight = Recording(np.concatenate([hum(n) for n in range(15)]), RATE)
         rotorear.enroll(flight).save(tmp_path / "drone.pth")
         found = rotorear.load_monitor(tmp_path / "drone.pth").scan(flight)
         return [found.score, *fit_and_score("wavenet"), *fit_and_score("ensemble", networks=1)]
 
-    with mode():
-        found = results()
-    assert found == results()
+    expected = results()
+    for mode in (torch.no_grad(), torch.inference_mode(), float64(), torch.autocast("cpu")):
+        with mode:
+            assert results() == expected, mode
 
 
 def test_fp32_is_exact_and_repeats_whatever_the_host_allows(request):

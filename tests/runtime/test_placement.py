@@ -38,6 +38,8 @@ def elsewhere(request, monkeypatch):
 @pytest.mark.parametrize("detector", ["wavenet", "spectral", "ensemble"])
 def test_a_run(cli, data, elsewhere, detector):
     flags = (*TINY, "--detector", detector, "--epochs", 1)
+    if detector == "ensemble":
+        flags += ("--param", "networks=1", "--param", "rotor_networks=1")
     cli.ok("run", *flags, "--result-dir", "here")
     with elsewhere():
         cli.ok("run", *flags, "--result-dir", "there")
