@@ -3,9 +3,11 @@
     python benchmarks/run_official.py CHECKOUT train.py --epochs 3 --train-dir /abs/path
 
 The checkout is not edited. `torchaudio.load`, which now needs TorchCodec and FFmpeg, goes to
-soundfile, and `.cuda()` does nothing on a machine that has no GPU.
+soundfile, and `.cuda()` does nothing on a machine that has no GPU. Its loader's workers are
+forked, which is quickest, and was Python's default when it was written.
 """
 
+import multiprocessing
 import os
 import runpy
 import sys
@@ -23,6 +25,7 @@ def load(path: str) -> tuple[torch.Tensor, int]:
 def main() -> None:
     checkout, *sys.argv = sys.argv[1:]
     torchaudio.load = load
+    multiprocessing.set_start_method("fork")
     if torch.cuda.device_count() == 0:
         for kind in (torch.Tensor, torch.nn.Module):
             setattr(kind, "cuda", lambda self: self)  # noqa: B010
