@@ -64,15 +64,16 @@ def seconds_of(*words: object, code: int = 0) -> float:
     return run_python(*words, codes=[code]).seconds
 
 
-def compare_times(bench: Bench) -> None:
+def compare_times(bench: Bench, *, bf16: bool) -> None:
     print("| whole process | official | rotorear | speed-up |\n|---|---|---|---|")
     for clip in bench.data.rglob("*.wav"):  # so that neither side pays for a cold disk
         clip.read_bytes()
     theirs = {"train": bench.official("train", "official", "official")}
     print_row("`train.py`, with no compile cache", theirs["train"], bench.ours("train", "a", "a"))
     print_row("`train.py`", theirs["train"], bench.ours("train", "ours", "ours"))
-    bf16 = bench.ours("train", "bf16", "bf16", "--precision=bf16")
-    print_row("`train.py --precision bf16`", theirs["train"], bf16)
+    if bf16:
+        seconds = bench.ours("train", "bf16", "bf16", "--precision=bf16")
+        print_row("`train.py --precision bf16`", theirs["train"], seconds)
     for split in SPLITS:
         theirs[split] = print_medians(
             f"`{split}.py`",
@@ -124,6 +125,7 @@ def main() -> None:
     parser.add_argument("checkout", type=Path, help="of ICSV31AIchallenge/ICSV31-AI-Challenge")
     parser.add_argument("data", type=Path, help="holds train/, eval/ and test/")
     parser.add_argument("--epochs", type=int, default=100)
+    parser.add_argument("--bf16", action="store_true", help="also time it, on a CPU that has it")
     parser.add_argument("--pyod", type=Path, metavar="DATA", help="also time PyOD, on this set")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
@@ -131,7 +133,7 @@ def main() -> None:
             os.environ[cache] = str(Path(work, cache))
         data = arguments.data.resolve()
         bench = Bench(arguments.checkout.resolve(), data, arguments.epochs, Path(work))
-        compare_times(bench)
+        compare_times(bench, bf16=arguments.bf16)
         compare_scores(bench)
         if arguments.pyod:
             compare_with_pyod(replace(bench, data=arguments.pyod.resolve()))
