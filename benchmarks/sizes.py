@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import soundfile
 from processes import run_python
 
@@ -85,15 +86,7 @@ def make_inputs(folder: Path, size: Size, seed: int) -> None:
         (folder / "few" / split).mkdir(parents=True)
         for clip in sorted((data / split).iterdir())[: size.scored]:
             (folder / "few" / split / clip.name).hardlink_to(clip)
-    for table, first in (("labelled.csv", 0), ("held-out.csv", size.labelled // 2)):
-        rows = [
-            (clip.relative_to(folder), label, number % 2)
-            for label in ("normal", "anomaly")
-            for number, clip in enumerate(
-                sorted(data.glob(f"eval/*_{label}_*"))[first : first + size.labelled // 2]
-            )
-        ]
-        write_file(folder / table, format_table([("file_name", "label", "fold"), *rows]))
+    write_labels(folder, size.labelled // 4)
     frame = build_airframe("B", rng)
     (folder / "flights").mkdir()
     with soundfile.SoundFile(folder / "long.flac", "w", RATE, 1, "PCM_24") as long:
@@ -101,6 +94,22 @@ def make_inputs(folder: Path, size: Size, seed: int) -> None:
             long.write(flight := 0.04 * record_flight(frame, "Left", "N", 60 * RATE, rng).heard[0])
             if minute < size.flights:
                 soundfile.write(folder / f"flights/{minute}.wav", flight, RATE, "PCM_24")
+
+
+def write_labels(folder: Path, count: int) -> None:
+    """So many clips of each label from eval and test, which share no noise and so are the folds."""
+    labels = pd.read_csv(folder / "data/test_labels_sorted.csv")
+    clips = {}
+    for label in ("normal", "anomaly"):
+        clips[label, "eval"] = sorted(x.name for x in folder.glob(f"data/eval/*_{label}_*"))
+        clips[label, "test"] = labels.file_name[labels.label == label].tolist()
+    for table, first in (("labelled.csv", 0), ("held-out.csv", count)):
+        rows = [
+            (f"data/{split}/{name}", label, split)
+            for (label, split), names in clips.items()
+            for name in names[first : first + count]
+        ]
+        write_file(folder / table, format_table([("file_name", "label", "fold"), *rows]))
 
 
 def time_command(command: str, folder: Path) -> str:
