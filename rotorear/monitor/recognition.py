@@ -4,7 +4,12 @@ It works on profiles, which every kind of model gives: spectra in dB, moved to t
 On their logarithmic axis, a change of speed is a shift.
 """
 
+import contextlib
+import threading
+from collections.abc import Iterator
+
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from rotorear.lines.bands import Profile
 from rotorear.monitor.records import Records
@@ -21,6 +26,14 @@ _NEARER_SHARE = 0.3
 _WHINE_HZ = 1000
 _TOP_BANDS = 8  # are left out, for the anti-alias filter
 _LOWEST_ORDER, _LOWEST_HZ = 1.5, 150  # below these lie rumble, and the line that imbalance lifts
+_BLAS, _BLAS_LOCK = ThreadpoolController().select(user_api="blas"), threading.Lock()
+
+
+@contextlib.contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """After each small product, NumPy's idle threads would spin on the cores that torch needs."""
+    with _BLAS_LOCK, _BLAS.limit(limits=1):  # the limit holds for the whole process
+        yield
 
 
 class Signature:
@@ -68,6 +81,7 @@ class Signature:
             best_fit = np.maximum(best_fit, (lines @ lines[nearest].T).max(1))
         return cls(hertz, np.array(templates), rpm)
 
+    @_one_blas_thread()
     def compare(self, profiles: Profile, stretch: int, records: Records) -> None:
         """Fill in the records of the last profiles. The earlier ones only add to the means."""
         stops = 1 + np.arange(len(profiles) - len(records), len(profiles))
