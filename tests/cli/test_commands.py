@@ -64,7 +64,7 @@ def test_a_model_whose_code_now_computes_something_else_is_refused(cli, model, c
     edit(source, "nn.Tanh()", "nn.Softsign()")
     with pytest.raises(subprocess.CalledProcessError) as refusal:
         script("eval.py", root=checkout)
-    assert "computes something else" in refusal.value.stderr
+    assert "computes something else" in refusal.value.stdout
     assert (RESULTS / "eval_score.csv").read_bytes() == before
 
 
