@@ -21,14 +21,13 @@ NORMAL = "eval_A_Back_normal_000000"
 
 def script(name, *words, root=ROOT):
     command = [sys.executable, root / name, *map(str, words)]
-    merged = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    return subprocess.run(command, check=True, text=True, **merged).stdout
+    return subprocess.run(command, check=True, capture_output=True, text=True)
 
 
 def test_the_three_scripts_do_what_run_does_from_any_directory(cli, data, finished_run):
-    assert script("train.py", *TINY).splitlines()[-1].startswith("Saved the model")
-    assert "drone A   drone B" in script("eval.py", "--device", "cpu")
-    printed = script("test.py", "--device", "cpu")
+    assert script("train.py", *TINY).stderr.splitlines()[-1].startswith("Saved the model")
+    assert "drone A   drone B" in script("eval.py", "--device", "cpu").stdout
+    printed = script("test.py", "--device", "cpu").stdout
     figures = json.loads((RESULTS / "metrics.json").read_text())
     means = {name: aucs["mean"] for name, aucs in figures["auc"].items()}
     assert figures["S"] == pytest.approx(0.3 * means["eval"] + 0.7 * means["test"])
@@ -64,7 +63,7 @@ def test_a_model_whose_code_now_computes_something_else_is_refused(cli, model, c
     edit(source, "nn.Tanh()", "nn.Softsign()")
     with pytest.raises(subprocess.CalledProcessError) as refusal:
         script("eval.py", root=checkout)
-    assert "computes something else" in refusal.value.stdout
+    assert "computes something else" in refusal.value.stderr
     assert (RESULTS / "eval_score.csv").read_bytes() == before
 
 
