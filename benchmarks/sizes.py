@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import soundfile
 from processes import run_python
 
+from rotorear import load_split
 from rotorear.challenge.simulated import simulate
 from rotorear.simulator.drone import build_airframe, record_flight
 from rotorear.simulator.signals import RATE
@@ -98,16 +98,13 @@ def make_inputs(folder: Path, size: Size, seed: int) -> None:
 
 def write_labels(folder: Path, count: int) -> None:
     """So many clips of each label from eval and test, which share no noise and so are the folds."""
-    labels = pd.read_csv(folder / "data/test_labels_sorted.csv")
-    clips = {}
-    for label in ("normal", "anomaly"):
-        clips[label, "eval"] = sorted(x.name for x in folder.glob(f"data/eval/*_{label}_*"))
-        clips[label, "test"] = labels.file_name[labels.label == label].tolist()
+    splits = {split: load_split(split, data_dir=folder / "data") for split in ("eval", "test")}
     for table, first in (("labelled.csv", 0), ("held-out.csv", count)):
         rows = [
-            (f"data/{split}/{name}", label, split)
-            for (label, split), names in clips.items()
-            for name in names[first : first + count]
+            (f"data/{split}/{clip.name}.wav", label, split)
+            for label, faulty in (("normal", False), ("anomaly", True))
+            for split, clips in splits.items()
+            for clip in [clip for clip in clips if clip.faulty == faulty][first : first + count]
         ]
         write_file(folder / table, format_table([("file_name", "label", "fold"), *rows]))
 
