@@ -18,7 +18,7 @@ from rotorear.cli import (
     scan,
     sweep,
 )
-from rotorear.cli.flags import add_commands
+from rotorear.cli.flags import Flags, add_commands
 from rotorear.cli.process import Terminated, termination_as_interrupt, tune_process
 from rotorear.errors import RotorearError
 from rotorear.runtime.version import __version__
@@ -26,7 +26,7 @@ from rotorear.runtime.version import __version__
 EXIT_ERROR = 2
 EXIT_INTERRUPTED = 130
 
-COMMANDS: dict[str, Callable[[argparse.ArgumentParser], None]] = {
+COMMANDS: dict[str, Flags] = {
     "train": challenge.train,
     "eval": challenge.evaluate,
     "test": challenge.test,
@@ -49,36 +49,31 @@ COMMANDS: dict[str, Callable[[argparse.ArgumentParser], None]] = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    def build() -> argparse.ArgumentParser:
-        parser = argparse.ArgumentParser(prog="rotorear", description="Hear faults in drones.")
+    def define(parser: argparse.ArgumentParser) -> None:
+        """Hear faults in drones."""
+        parser.prog = "rotorear"
         parser.add_argument("--version", action="version", version=f"rotorear {__version__}")
         add_commands(parser, COMMANDS)
-        return parser
 
-    return _execute(build, argv)
+    return _execute(define, argv)
 
 
 def run_script(command: str, script_main: Callable[..., None]) -> int:
     """Parse the flags of train.py, eval.py or test.py, and call its `main`."""
     # The file that was started is the one that runs, even if it is a copy under another name.
     sys.modules[f"rotorear.{command}"] = sys.modules[script_main.__module__]
-
-    def build() -> argparse.ArgumentParser:
-        parser = argparse.ArgumentParser(description=COMMANDS[command].__doc__)
-        COMMANDS[command](parser)
-        return parser
-
-    return _execute(build, None)
+    return _execute(COMMANDS[command], None)
 
 
-def _execute(build: Callable[[], argparse.ArgumentParser], argv: Sequence[str] | None) -> int:
+def _execute(define: Flags, argv: Sequence[str] | None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot encode every file name
         sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("rotorear")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
     try:
-        arguments = build().parse_args(argv)
+        define(parser := argparse.ArgumentParser(description=define.__doc__))
+        arguments = parser.parse_args(argv)
         tune_process()
         with termination_as_interrupt():
             return int(arguments.action(arguments) or 0)

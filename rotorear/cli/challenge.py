@@ -1,119 +1,93 @@
 """The challenge's commands, from training to the submission."""
 
 import json
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from pathlib import Path
 
-from rotorear.cli.flags import add_settings, settings_from
-from rotorear.config import FEATURE_KEYS
+from rotorear.cli.flags import Flags, command, flag, setting_flags, settings_from, switch
+from rotorear.config import FEATURE_KEYS, KEY_TYPES
 
 DATA_KEYS = ("eval_dir", "test_dir", "test_labels", "layout", "data_dir", "manifest")
 FOLDER_KEYS = ("result_dir", "model_dir", "model_path")
 
 
-def _pipeline(parser: ArgumentParser, *, train: bool, splits: list[str]) -> None:
+def _scripts(text: str, *, train: bool, splits: list[str]) -> Flags:
+    """The command that takes the steps of one or more of train.py, eval.py and test.py."""
+
     def action(arguments: Namespace) -> None:
         settings = settings_from(arguments)
         from rotorear.challenge import pipeline
 
         pipeline.run(settings, train=train, splits=splits, printing=True)
 
-    add_settings(parser)
-    parser.set_defaults(action=action)
+    action.__doc__ = text
+    return command(setting_flags(*KEY_TYPES))(action)
 
 
-def train(parser: ArgumentParser) -> None:
-    """Train a detector on the healthy training clips."""
-    _pipeline(parser, train=True, splits=[])
+train = _scripts("Train a detector on the healthy training clips.", train=True, splits=[])
+evaluate = _scripts("Write eval_score.csv and print the ROC-AUCs.", train=False, splits=["eval"])
+test = _scripts(
+    "Write test_score.csv; with labels, print the AUCs and S.", train=False, splits=["test"]
+)
+run = _scripts("Train, eval and test in one process.", train=True, splits=["eval", "test"])
 
 
-def evaluate(parser: ArgumentParser) -> None:
-    """Write eval_score.csv and print each drone's ROC-AUC."""
-    _pipeline(parser, train=False, splits=["eval"])
-
-
-def test(parser: ArgumentParser) -> None:
-    """Write test_score.csv and, given test labels, print the test AUCs and S."""
-    _pipeline(parser, train=False, splits=["test"])
-
-
-def run(parser: ArgumentParser) -> None:
-    """Train, eval and test in one process."""
-    _pipeline(parser, train=True, splits=["eval", "test"])
-
-
-def fuse(parser: ArgumentParser) -> None:
+@command(
+    flag("folders", "RESULT_DIR", Path, "of each run", nargs="+"),
+    flag("--weights", "W", float, "one for each [equal]", nargs="+", default=[]),
+    setting_flags("members", "train_dir", *DATA_KEYS, "skip_bad", *FOLDER_KEYS, "device", "gpu"),
+)
+def fuse(arguments: Namespace) -> None:
     """Make one detector, `fused`, from finished runs, and score eval and test with it."""
+    settings = settings_from(arguments, detector="fused")
+    from rotorear.challenge.fusion import fuse
 
-    def action(arguments: Namespace) -> None:
-        settings = settings_from(arguments, detector="fused")
-        from rotorear.challenge.fusion import fuse
-
-        fuse(arguments.folders, arguments.weights, settings)
-
-    parser.add_argument("folders", metavar="RESULT_DIR", type=Path, nargs="+", help="of each run")
-    parser.add_argument(
-        "--weights", metavar="W", type=float, nargs="+", default=[], help="one for each [equal]"
-    )
-    keys = ["members", "train_dir", *DATA_KEYS, "skip_bad", *FOLDER_KEYS, "device", "gpu"]
-    add_settings(parser, keys)
-    parser.set_defaults(action=action)
+    fuse(arguments.folders, arguments.weights, settings)
 
 
-def score(parser: ArgumentParser) -> None:
+@command(
+    flag("folder", "RESULT_DIR", Path, "holds the two files"),
+    switch("--json", "print the figures as JSON"),
+    setting_flags(*DATA_KEYS),
+)
+def score(arguments: Namespace) -> None:
     """Check and score anyone's eval_score.csv and test_score.csv."""
+    from rotorear.challenge.printing import print_result
+    from rotorear.challenge.results import read_result
 
-    def action(arguments: Namespace) -> None:
-        from rotorear.challenge.printing import print_result
-        from rotorear.challenge.results import read_result
-
-        result = read_result(arguments.folder, settings_from(arguments))
-        if arguments.json:
-            print(json.dumps(result.figures() | {"notes": result.notes}, indent=2))
-        else:
-            print_result(result, final=True)
-
-    parser.add_argument("folder", metavar="RESULT_DIR", type=Path, help="holds the two files")
-    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
-    add_settings(parser, DATA_KEYS)
-    parser.set_defaults(action=action)
+    result = read_result(arguments.folder, settings_from(arguments))
+    if arguments.json:
+        print(json.dumps(result.figures() | {"notes": result.notes}, indent=2))
+    else:
+        print_result(result, final=True)
 
 
-def report(parser: ArgumentParser) -> None:
+@command(
+    flag("folders", "DIR", Path, "a result's or a sweep's", nargs="+"),
+    flag("--out", "FILE", Path, "[report.html in the first folder]"),
+    setting_flags(*DATA_KEYS),
+)
+def report(arguments: Namespace) -> None:
     """Write one HTML page on result folders or a sweep, with runs grouped over seeds."""
+    from rotorear.challenge.report.grouping import find_results
+    from rotorear.challenge.report.page import write_report
+    from rotorear.challenge.results import read_result
 
-    def action(arguments: Namespace) -> None:
-        from rotorear.challenge.report.grouping import find_results
-        from rotorear.challenge.report.page import write_report
-        from rotorear.challenge.results import read_result
-
-        settings = settings_from(arguments)
-        out = arguments.out or arguments.folders[0] / "report.html"
-        folders, failed = find_results(arguments.folders)
-        write_report([read_result(folder, settings) for folder in folders], out, failed=failed)
-        print(f"Wrote {out}.")
-
-    parser.add_argument(
-        "folders", metavar="DIR", type=Path, nargs="+", help="a result's or a sweep's"
-    )
-    parser.add_argument(
-        "--out", metavar="FILE", type=Path, help="[report.html in the first folder]"
-    )
-    add_settings(parser, DATA_KEYS)
-    parser.set_defaults(action=action)
+    settings = settings_from(arguments)
+    out = arguments.out or arguments.folders[0] / "report.html"
+    folders, failed = find_results(arguments.folders)
+    write_report([read_result(folder, settings) for folder in folders], out, failed=failed)
+    print(f"Wrote {out}.")
 
 
-def submit(parser: ArgumentParser) -> None:
+@command(
+    flag("--out", "DIR", Path, "a new folder [submission/{name}]"),
+    setting_flags("detector", "members", *DATA_KEYS, *FOLDER_KEYS, "device", "gpu", *FEATURE_KEYS),
+)
+def submit(arguments: Namespace) -> None:
     """Build a submission, and prove that its zip regenerates the score files."""
+    from rotorear.challenge.submission.build import submit
 
-    def action(arguments: Namespace) -> None:
-        from rotorear.challenge.submission.build import submit
-
-        settings = settings_from(arguments)
-        out = arguments.out or Path("submission", settings.result_dir.resolve().name)
-        print(*submit(settings, out), sep="\n")
-
-    parser.add_argument("--out", metavar="DIR", type=Path, help="a new folder [submission/{name}]")
-    keys = ["detector", "members", *DATA_KEYS, *FOLDER_KEYS, "device", "gpu", *FEATURE_KEYS]
-    add_settings(parser, keys)
-    parser.set_defaults(action=action)
+    settings = settings_from(arguments)
+    out = arguments.out or Path("submission", settings.result_dir.resolve().name)
+    print(*submit(settings, out), sep="\n")

@@ -5,12 +5,12 @@ import math
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rotorear.classify import EPOCHS, THRESHOLD
 from rotorear.cli import flags
+from rotorear.cli.flags import command, flag, model_flag, setting_flags, switch
 from rotorear.config import TRAINING_KEYS, Settings
 from rotorear.errors import RotorearError, listing
 from rotorear.runtime.energy import Meter
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from rotorear.classify.evaluation import Predictions
     from rotorear.classify.model import Model
 
-Action = Callable[[Namespace, Settings], None]
 CV_MODES = {"both": {}, "both, fast": {"fast": True}, "both, no screen": {"screen": False}}
 _RUN_KEYS = ("skip_bad", "device", "gpu", "n_workers")
 _COLUMNS = ("file", "label", "probability")
@@ -35,23 +34,32 @@ def picture(text: str) -> Path:
     return Path(text)
 
 
-# Each flag's metavar, type and help. One without a metavar is a switch.
-_FLAGS: dict[str, tuple[str, Any, str]] = {
-    "data": ("DATA", str, "a folder with a sub-folder a class, a metadata CSV, or rfcx/frugalai"),
-    "--label-column": ("NAME", str, "of a table [label]"),
-    "--split": ("NAME", str, "of a Hugging Face data set [test for eval, else train]"),
-    "--background": ("CLASS", str, "the class for nothing to report, or none [by its name]"),
-    "--positive": ("CLASS", str, "of two classes, the one to detect"),
-    "--trees": ("N", int, "boosting rounds [600, or 150 for more than two classes]"),
-    "--folds": ("N", int, "to deal the groups of --group-column into [5]"),
-    "--threshold": ("P", float, f"of two classes: higher gives fewer false alarms [{THRESHOLD}]"),
-    "--plot": ("FILE", picture, "precision against recall, or the confusion matrix"),
-    "--peak": ("", None, "take a file's highest window, not the mean"),
-    "--fast": ("", None, "run the CNN only where the trees are unsure"),
-    "--no-screen": ("", None, "give even the clearest windows to the trees and the CNN"),
-}
-_DATA, _TRAINING = ("data", "--label-column", "--split"), ("--background", "--positive", "--trees")
-_INFERENCE = ("--threshold", "--fast", "--no-screen")
+_DATA = (
+    flag("data", "DATA", str, "a folder of class folders, a metadata CSV, or rfcx/frugalai"),
+    flag("--label-column", "NAME", str, "of a table [label]"),
+    flag("--split", "NAME", str, "of a Hugging Face data set [test for eval, else train]"),
+)
+_TRAINING = (
+    flag("--background", "CLASS", str, "the class for nothing to report, or none [by its name]"),
+    flag("--positive", "CLASS", str, "of two classes, the one to detect"),
+    flag("--trees", "N", int, "boosting rounds [600, or 150 for more than two classes]"),
+    setting_flags(*TRAINING_KEYS, *_RUN_KEYS, epochs=EPOCHS),
+)
+_THRESHOLD = flag("--threshold", "P", float, f"of two classes: higher flags fewer [{THRESHOLD}]")
+_PLOT = flag("--plot", "FILE", picture, "precision against recall, or the confusion matrix")
+_INFERENCE = (
+    _THRESHOLD,
+    switch("--fast", "run the CNN only where the trees are unsure"),
+    switch("--no-screen", "give even the clearest windows to the trees and the CNN"),
+    setting_flags("energy", *_RUN_KEYS),
+)
+
+
+def _add_fold_flags(parser: ArgumentParser) -> None:
+    by = parser.add_mutually_exclusive_group(required=True)
+    by.add_argument("--fold-column", metavar="NAME", help="each of its values is one fold")
+    by.add_argument("--group-column", metavar="NAME", help="clips with one value stay together")
+    parser.add_argument("--folds", metavar="N", type=int, help="to deal those groups into [5]")
 
 
 def classify(parser: ArgumentParser) -> None:
@@ -60,128 +68,109 @@ def classify(parser: ArgumentParser) -> None:
     flags.add_commands(parser, commands)
 
 
-def _train(parser: ArgumentParser) -> None:
+@command(model_flag("the file to write"), *_DATA, *_TRAINING)
+def _train(arguments: Namespace) -> None:
     """Train the trees and the CNN."""
+    settings = _start(arguments)
+    from rotorear.classify.fitting import fit
 
-    def action(arguments: Namespace, settings: Settings) -> None:
-        from rotorear.classify.fitting import fit
-
-        data, classes = _training_data(arguments, None)
-        prepare_outputs((arguments.model, MODEL))
-        fit(data, classes, settings, arguments.trees).save(arguments.model)
-        first, *others = map(repr, classes.names)
-        if classes.background:
-            print(f"Saved {arguments.model}. It detects {', '.join(others)}, against {first}.")
-        else:
-            print(f"Saved {arguments.model}. It tells {first}, {', '.join(others)} apart.")
-
-    flags.add_model(parser, "the file to write")
-    _define(parser, action, *_DATA, *_TRAINING)
+    data, classes = _training_data(arguments, None)
+    prepare_outputs((arguments.model, MODEL))
+    fit(data, classes, settings, arguments.trees).save(arguments.model)
+    first, *others = map(repr, classes.names)
+    if classes.background:
+        print(f"Saved {arguments.model}. It detects {', '.join(others)}, against {first}.")
+    else:
+        print(f"Saved {arguments.model}. It tells {first}, {', '.join(others)} apart.")
 
 
-def _evaluate(parser: ArgumentParser) -> None:
+@command(model_flag("a trained model"), *_DATA, _PLOT, *_INFERENCE)
+def _evaluate(arguments: Namespace) -> None:
     """Print each member's figures and the energy used, and plot them beside the model."""
+    settings = _start(arguments)
+    from rotorear.classify.data import decode_labelled, read_labelled
+    from rotorear.classify.evaluation import Fold, evaluate
 
-    def action(arguments: Namespace, settings: Settings) -> None:
-        from rotorear.classify.data import decode_labelled, read_labelled
-        from rotorear.classify.evaluation import Fold, evaluate
-
-        meter = Meter(settings.energy or importlib.util.find_spec("codecarbon") is not None)
-        model = _load(arguments, settings)
-        data = read_labelled(arguments.data, arguments.label_column, None, arguments.split, "test")
-        kind = "precision-recall" if len(model.classes.names) == 2 else "confusion"
-        plot = arguments.plot or arguments.model.with_suffix(f".{kind}.png")
-        prepare_outputs((plot, PLOT))
-        fold = Fold(model, *decode_labelled(data, model.classes, settings))
-        modes = {"both": {"screen": not arguments.no_screen, "fast": arguments.fast}}
-        print_figures(evaluate([fold], modes, meter), arguments.threshold, plot)
-        print("".join(map(str, meter.readings)) or "Energy needs `pip install codecarbon`.")
-
-    flags.add_model(parser, "a trained model")
-    _define(parser, action, *_DATA, "--plot", *_INFERENCE)
+    meter = Meter(settings.energy or importlib.util.find_spec("codecarbon") is not None)
+    model = _load(arguments, settings)
+    data = read_labelled(arguments.data, arguments.label_column, None, arguments.split, "test")
+    kind = "precision-recall" if len(model.classes.names) == 2 else "confusion"
+    plot = arguments.plot or arguments.model.with_suffix(f".{kind}.png")
+    prepare_outputs((plot, PLOT))
+    fold = Fold(model, *decode_labelled(data, model.classes, settings))
+    modes = {"both": {"screen": not arguments.no_screen, "fast": arguments.fast}}
+    print_figures(evaluate([fold], modes, meter), arguments.threshold, plot)
+    print("".join(map(str, meter.readings)) or "Energy needs `pip install codecarbon`.")
 
 
-def _cross_validate(parser: ArgumentParser) -> None:
+@command(_add_fold_flags, *_DATA, _THRESHOLD, _PLOT, *_TRAINING)
+def _cross_validate(arguments: Namespace) -> None:
     """Cross-validate by a fold or a group column."""
+    settings = _start(arguments)
+    from rotorear.classify.evaluation import evaluate, fit_folds
+    from rotorear.classify.model import check_threshold
 
-    def action(arguments: Namespace, settings: Settings) -> None:
-        from rotorear.classify.evaluation import evaluate, fit_folds
-        from rotorear.classify.model import check_threshold
-
-        if arguments.folds is not None and (arguments.fold_column or arguments.folds < 2):
-            raise RotorearError("--folds takes 2 or more, and only with --group-column.")
-        data, classes = _training_data(arguments, arguments.fold_column or arguments.group_column)
-        check_threshold(arguments.threshold, len(classes.names))
-        prepare_outputs((arguments.plot, PLOT))
-        stratify = not arguments.fold_column
-        folds = fit_folds(data, classes, settings, arguments.trees, stratify, arguments.folds)
-        print_figures(evaluate(folds, CV_MODES), arguments.threshold, arguments.plot)
-
-    by = parser.add_mutually_exclusive_group(required=True)
-    by.add_argument("--fold-column", metavar="NAME", help="each of its values is one fold")
-    by.add_argument("--group-column", metavar="NAME", help="clips with one value stay together")
-    _define(parser, action, "--folds", *_DATA, *_TRAINING, "--threshold", "--plot")
+    if arguments.folds is not None and (arguments.fold_column or arguments.folds < 2):
+        raise RotorearError("--folds takes 2 or more, and only with --group-column.")
+    data, classes = _training_data(arguments, arguments.fold_column or arguments.group_column)
+    check_threshold(arguments.threshold, len(classes.names))
+    prepare_outputs((arguments.plot, PLOT))
+    stratify = not arguments.fold_column
+    folds = fit_folds(data, classes, settings, arguments.trees, stratify, arguments.folds)
+    print_figures(evaluate(folds, CV_MODES), arguments.threshold, arguments.plot)
 
 
-def _predict(parser: ArgumentParser) -> None:
+@command(
+    flags.RECORDINGS,
+    model_flag("a trained model"),
+    flag("--out", "CSV", Path, "the table to write", required=True),
+    switch("--peak", "take a file's highest window, not the mean"),
+    *_INFERENCE,
+)
+def _predict(arguments: Namespace) -> None:
     """Write each file's label and its probabilities."""
+    settings = _start(arguments)
+    from rotorear.audio import expand
+    from rotorear.classify.data import decode
+    from rotorear.classify.model import decide
+    from rotorear.clips import Clip
 
-    def action(arguments: Namespace, settings: Settings) -> None:
-        from rotorear.audio import expand
-        from rotorear.classify.data import decode
-        from rotorear.classify.model import decide
-        from rotorear.clips import Clip
-
-        meter, paths = Meter(settings.energy), expand(arguments.paths)
-        model = _load(arguments, settings)
-        prepare_outputs((arguments.out, table_with(*_COLUMNS)))
-        names, clips = model.classes.names, decode([Clip(str(p), p) for p in paths], settings)
-        with meter.measure("features and inference"):
-            screen = not arguments.no_screen
-            result = model.predict(clips, screen=screen, fast=arguments.fast, peak=arguments.peak)
-        header = [*_COLUMNS, *(f"probability_{name}" for name in names if len(names) > 2)]
-        rows, decided = [], decide(result, arguments.threshold)
-        for clip, number, row in zip(clips, decided, result.tolist(), strict=True):
-            cells = [names[number], row[1]] if len(names) == 2 else [names[number], max(row), *row]
-            rows.append([clip.name, *([""] * len(cells) if math.isnan(row[0]) else cells)])
-        write_sheet(arguments.out, [header, *rows])
-        counts = Counter(row[1] for row in rows)
-        summary = ", ".join(f"{counts[name]} {name!r}" for name in names)
-        silent = f", and {counts['']} of digital silence, which has no class" if counts[""] else ""
-        print(f"Of {len(rows)} files: {summary}{silent}.")
-        print(f"Wrote {arguments.out}.", *meter.readings, sep="\n")
-
-    flags.add_recordings_and_model(parser, "a trained model")
-    parser.add_argument("--out", metavar="CSV", type=Path, required=True, help="the table to write")
-    _define(parser, action, "--peak", *_INFERENCE)
+    meter, paths = Meter(settings.energy), expand(arguments.paths)
+    model = _load(arguments, settings)
+    prepare_outputs((arguments.out, table_with(*_COLUMNS)))
+    names, clips = model.classes.names, decode([Clip(str(p), p) for p in paths], settings)
+    with meter.measure("features and inference"):
+        screen = not arguments.no_screen
+        result = model.predict(clips, screen=screen, fast=arguments.fast, peak=arguments.peak)
+    header = [*_COLUMNS, *(f"probability_{name}" for name in names if len(names) > 2)]
+    rows, decided = [], decide(result, arguments.threshold)
+    for clip, number, row in zip(clips, decided, result.tolist(), strict=True):
+        cells = [names[number], row[1]] if len(names) == 2 else [names[number], max(row), *row]
+        rows.append([clip.name, *([""] * len(cells) if math.isnan(row[0]) else cells)])
+    write_sheet(arguments.out, [header, *rows])
+    counts = Counter(row[1] for row in rows)
+    summary = ", ".join(f"{counts[name]} {name!r}" for name in names)
+    silent = f", and {counts['']} of digital silence, which has no class" if counts[""] else ""
+    print(f"Of {len(rows)} files: {summary}{silent}.")
+    print(f"Wrote {arguments.out}.", *meter.readings, sep="\n")
 
 
-def _define(parser: ArgumentParser, action: Action, *names: str) -> None:
-    """Give a command these flags and its settings, and run it once xgboost is known to work."""
+def _start(arguments: Namespace) -> Settings:
+    """A command's settings, once xgboost is known to work."""
+    settings = flags.settings_from(arguments)
+    if unused := sorted(settings.chosen - {*TRAINING_KEYS, *_RUN_KEYS, "energy", "eager"}):
+        raise RotorearError(f"The classifier has no use for {', '.join(unused)} in --config.")
+    from rotorear.classify.members import import_xgboost
 
-    def run(arguments: Namespace) -> None:
-        settings = flags.settings_from(arguments)
-        if unused := sorted(settings.chosen - {*TRAINING_KEYS, *_RUN_KEYS, "energy", "eager"}):
-            raise RotorearError(f"The classifier has no use for {', '.join(unused)} in --config.")
-        from rotorear.classify.members import import_xgboost
-
-        # xgboost would import scikit-learn, a second's work, for wrappers that are not used here.
-        hidden = {} if "sklearn" in sys.modules else {"sklearn": None}
-        try:
-            sys.modules.update(hidden)  # type: ignore[arg-type]
-            import_xgboost()
-        finally:
-            for name in hidden:
-                del sys.modules[name]
-        action(arguments, settings)
-
-    for name in names:
-        metavar, kind, text = _FLAGS[name]
-        options = {"metavar": metavar, "type": kind} if metavar else {"action": "store_true"}
-        parser.add_argument(name, help=text, **options)
-    keys = TRAINING_KEYS if "--trees" in names else ["energy"]
-    flags.add_settings(parser, [*keys, *_RUN_KEYS], epochs=EPOCHS)
-    parser.set_defaults(action=run)
+    # xgboost would import scikit-learn, a second's work, for wrappers that are not used here.
+    hidden = {} if "sklearn" in sys.modules else {"sklearn": None}
+    try:
+        sys.modules.update(hidden)  # type: ignore[arg-type]
+        import_xgboost()
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+    return settings
 
 
 def _training_data(arguments: Namespace, group: str | None) -> tuple[Labelled, Classes]:

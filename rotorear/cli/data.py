@@ -1,54 +1,41 @@
 """The commands that download or simulate data."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from pathlib import Path
 
+from rotorear.cli.flags import command, flag, switch
 
-def download(parser: ArgumentParser) -> None:
+
+@command(
+    flag("out", "OUT", Path, "[data]", nargs="?", default="data"),
+    flag(
+        "--from", "PATH", Path, "archives saved by hand, or their folder", dest="saved", nargs="+"
+    ),
+    flag("--url", "URL", str, "a mirror's address, with {id} for an archive's Drive id"),
+    switch("--no-verify", "accept other checksums"),
+)
+def download(arguments: Namespace) -> None:
     """Download the official data, check it and unpack it."""
+    from rotorear.challenge.download import DRIVE_URL, download, unpack
 
-    def action(arguments: Namespace) -> None:
-        from rotorear.challenge.download import DRIVE_URL, download, unpack
-
-        if arguments.archives:
-            unpack(arguments.out, arguments.archives, verify=arguments.verify)
-        else:
-            download(arguments.out, url=arguments.url or DRIVE_URL, verify=arguments.verify)
-
-    parser.add_argument("out", metavar="OUT", type=Path, nargs="?", default="data", help="[data]")
-    parser.add_argument(
-        "--from",
-        dest="archives",
-        metavar="PATH",
-        type=Path,
-        nargs="+",
-        help="unpack archives downloaded by hand, or a folder of them",
-    )
-    parser.add_argument("--url", help="a mirror's address, with {id} for an archive's Drive id")
-    parser.add_argument(
-        "--no-verify", dest="verify", action="store_false", help="accept other checksums"
-    )
-    parser.set_defaults(action=action)
+    if arguments.saved:
+        unpack(arguments.out, arguments.saved, verify=not arguments.no_verify)
+    else:
+        download(arguments.out, url=arguments.url or DRIVE_URL, verify=not arguments.no_verify)
 
 
-def simulate(parser: ArgumentParser) -> None:
+@command(
+    flag("out", "OUT", Path, "a new or empty folder"),
+    flag("--scale", "X", float, "1 is the challenge's size [1]", default=1.0),
+    flag("--seed", "N", int, "one seed gives the same clips [0]", default=0),
+    switch("--hard", "rotors wander more, and a motor fault only slows one"),
+    flag("--noise", "FOLDER", Path, "mix in these recordings, not synthetic noise"),
+)
+def simulate(arguments: Namespace) -> None:
     """Write a simulated data set in the challenge's shape."""
+    from rotorear.challenge.simulated import simulate
 
-    def action(arguments: Namespace) -> None:
-        from rotorear.challenge.simulated import simulate
-
-        options = {key: getattr(arguments, key) for key in ("scale", "seed", "hard", "noise")}
-        counts = simulate(arguments.out, **options)
-        sizes = ", ".join(f"{count} {split}" for split, count in counts.items())
-        print(f"Simulated {sizes} clips in {arguments.out}.")
-
-    parser.add_argument("out", metavar="OUT", type=Path, help="a new or empty folder")
-    parser.add_argument("--scale", type=float, default=1.0, help="1 is the challenge's size [1]")
-    parser.add_argument("--seed", type=int, default=0, help="one seed gives the same clips [0]")
-    parser.add_argument(
-        "--hard", action="store_true", help="rotors wander more, and a motor fault only slows one"
-    )
-    parser.add_argument(
-        "--noise", metavar="FOLDER", type=Path, help="mix in these recordings, not synthetic noise"
-    )
-    parser.set_defaults(action=action)
+    options = {key: getattr(arguments, key) for key in ("scale", "seed", "hard", "noise")}
+    counts = simulate(arguments.out, **options)
+    sizes = ", ".join(f"{count} {split}" for split, count in counts.items())
+    print(f"Simulated {sizes} clips in {arguments.out}.")

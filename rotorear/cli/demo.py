@@ -1,10 +1,11 @@
 """The demos, on simulated data: the baseline beside the ensemble, or one's own drone."""
 
 import shlex
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from datetime import datetime
 from pathlib import Path
 
+from rotorear.cli.flags import command, flag, switch
 from rotorear.config import load_settings
 from rotorear.storage.files import prepare_folder, staging_folder
 
@@ -12,29 +13,25 @@ _SCALE = 0.15
 _EPOCHS = {"wavenet": 4, "ensemble": 20}
 
 
-def demo(parser: ArgumentParser) -> None:
+@command(
+    flag("out", "OUT", Path, "[demo]", nargs="?", default="demo"),
+    switch("--own-drone", "instead, enrol a simulated drone and scan its weeks in service"),
+)
+def demo(arguments: Namespace) -> int:
     """Run the whole job on a small simulated data set, and write a report."""
-    parser.add_argument("out", metavar="OUT", type=Path, nargs="?", default="demo", help="[demo]")
-    parser.add_argument(
-        "--own-drone",
-        dest="action",
-        action="store_const",
-        const=_own_drone,
-        help="instead, enrol a simulated drone and scan its weeks in service",
-    )
-    parser.set_defaults(action=_run)
+    return (_own_drone if arguments.own_drone else _challenge)(arguments.out)
 
 
-def _own_drone(arguments: Namespace) -> int:
+def _own_drone(parent: Path) -> int:
     import soundfile
 
     from rotorear.cli import EXIT_ERROR, main
     from rotorear.simulator.service import service_history
     from rotorear.simulator.signals import RATE
 
-    if not (out := arguments.out / "own-drone").exists():
+    if not (out := parent / "own-drone").exists():
         print(f"Simulating six weeks of one drone's flights in {out}.", flush=True)
-        with staging_folder(arguments.out) as staging:
+        with staging_folder(parent) as staging:
             for name, sound in service_history(datetime.now()):
                 prepare_folder((path := Path(staging, "all", f"{name}.flac")).parent)
                 soundfile.write(path, 0.04 * sound, RATE)
@@ -54,7 +51,7 @@ def _own_drone(arguments: Namespace) -> int:
     return 0
 
 
-def _run(arguments: Namespace) -> None:
+def _challenge(out: Path) -> int:
     from rotorear.challenge import pipeline
     from rotorear.challenge.official import ORIGIN_NOTES
     from rotorear.challenge.printing import print_table
@@ -63,7 +60,7 @@ def _run(arguments: Namespace) -> None:
     from rotorear.challenge.simulated import simulate
     from rotorear.metrics import percent
 
-    out, data = arguments.out, arguments.out / "data"
+    data = out / "data"
     if not (data / "test").exists():
         print(f"Simulating a small data set in {data}.", flush=True)
         simulate(data, scale=_SCALE)
@@ -85,3 +82,4 @@ def _run(arguments: Namespace) -> None:
     print_table(rows)
     print(ORIGIN_NOTES[results[0].origin], "Training was cut short for the demo.")
     print(f"Open {out / 'report.html'} to see and hear what each detector gets wrong.")
+    return 0

@@ -4,26 +4,22 @@ import importlib.util
 import logging
 import platform
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
-from rotorear.cli.flags import add_settings, settings_from
+from rotorear.cli.flags import command, setting_flags, settings_from, switch
 from rotorear.errors import RotorearError
 from rotorear.runtime.version import __version__
 
 _LIBRARIES = ("torch", "triton", "numpy", "av", "xgboost", "xgboost-cpu")
 
 
-def doctor(parser: ArgumentParser) -> None:
+@command(
+    switch("--quick", "leave out --compile, which is slow to start"),
+    setting_flags("device", "gpu", "precision", "batch_size", "n_mels"),
+    epilog="Exit code: 0 if training will work, else 1.",
+)
+def doctor(arguments: Namespace) -> int:
     """Check the installation, and time each way of training that can run here."""
-    parser.epilog = "Exit code: 0 if training will work, else 1."
-    parser.add_argument(
-        "--quick", action="store_true", help="leave out --compile, which is slow to start"
-    )
-    add_settings(parser, ["device", "gpu", "precision", "batch_size", "n_mels"])
-    parser.set_defaults(action=_run)
-
-
-def _run(arguments: Namespace) -> int:
     settings = settings_from(arguments)
     import torch
 

@@ -1,6 +1,6 @@
 """The command that says what a model file is. It works without the detector's code."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
@@ -8,17 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from rotorear.cli.enroll import describe_hearing
+from rotorear.cli.flags import command, flag, switch
 from rotorear.errors import RotorearError, listing
 
 
-def info(parser: ArgumentParser) -> None:
+@command(
+    flag("model", "MODEL", Path, "any .pth or .onnx model"),
+    switch("--all", "name every clip that it learnt from"),
+)
+def info(arguments: Namespace) -> None:
     """Say what a model is, and what it learnt from."""
-    parser.add_argument("model", metavar="MODEL", type=Path, help="any .pth or .onnx model")
-    parser.add_argument("--all", action="store_true", help="name every clip that it learnt from")
-    parser.set_defaults(action=_run)
-
-
-def _run(arguments: Namespace) -> None:
     if not (path := arguments.model).is_file():
         raise RotorearError(f"There is no model at {path}.")
     if path.suffix.lower() == ".onnx":

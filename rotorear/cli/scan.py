@@ -4,38 +4,34 @@ import contextlib
 import os
 import signal
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from pathlib import Path
 from typing import TextIO
 
-from rotorear.cli.flags import add_recordings_and_model, add_settings, settings_from
+from rotorear.cli.flags import command, flag, model_flag, setting_flags, settings_from, switch
 from rotorear.errors import RotorearError
 
 _EXIT_BITS = {"healthy": 0, "anomalous": 1, "unusable": 2}
 _STDIN = Path("-")
 
 
-def scan(parser: ArgumentParser) -> None:
+@command(
+    flag("paths", "PATH", Path, "files or folders, or - for standard input", nargs="+"),
+    model_flag("a model from `rotorear enroll`, or its export to .onnx"),
+    switch("--follow", "also print each change of state"),
+    switch("--json", "print one JSON object a line"),
+    flag("--csv", "FILE", Path, "also write a table"),
+    flag("--html", "FILE", Path, "also write a page, with sound"),
+    flag("--log", "FILE", Path, "add each finding to this CSV"),
+    flag("--rate", "HZ", int, "says that standard input is raw PCM, with no header"),
+    flag("--channels", "N", int, "of raw PCM [1]"),
+    flag("--encoding", "NAME", str, "of raw PCM, as FFmpeg names it [s16le]"),
+    setting_flags("device", "gpu", "energy"),
+    epilog="Exit code: 0 all healthy, 1 some anomalous, 2 some unusable or an error, 3 both. "
+    "A cause is only the likely one, and healthy is no certificate of airworthiness.",
+)
+def scan(arguments: Namespace) -> int:
     """Call each recording healthy, anomalous or unusable."""
-    parser.epilog = (
-        "Exit code: 0 all healthy, 1 some anomalous, 2 some unusable or an error, 3 both. "
-        "A cause is only the likely one, and healthy is no certificate of airworthiness."
-    )
-    add_recordings_and_model(parser, "a model from `rotorear enroll`, or its export to .onnx")
-    parser.add_argument("--follow", action="store_true", help="also print each change of state")
-    parser.add_argument("--json", action="store_true", help="print one JSON object a line")
-    parser.add_argument("--csv", metavar="FILE", type=Path, help="also write a table")
-    parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page, with sound")
-    parser.add_argument("--log", metavar="FILE", type=Path, help="add each finding to this CSV")
-    pcm = parser.add_argument_group("raw PCM (the PATH - is standard input)")
-    pcm.add_argument("--rate", metavar="HZ", type=int, help="says that the input has no header")
-    pcm.add_argument("--channels", metavar="N", type=int, help="[1]")
-    pcm.add_argument("--encoding", metavar="NAME", help="as FFmpeg names it [s16le]")
-    add_settings(parser, ["device", "gpu", "energy"])
-    parser.set_defaults(action=_run)
-
-
-def _run(arguments: Namespace) -> int:
     settings = settings_from(arguments)
     from rotorear.audio import Source, Stream, expand
     from rotorear.monitor import output

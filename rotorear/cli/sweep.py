@@ -2,30 +2,31 @@
 
 import logging
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from pathlib import Path
 
-from rotorear.cli.flags import add_settings, assignment, given_settings, settings_from
+from rotorear.cli.flags import (
+    assignment,
+    command,
+    flag,
+    given_settings,
+    setting_flags,
+    settings_from,
+)
+from rotorear.config import KEY_TYPES
 from rotorear.errors import RotorearError
 
+_VARY_HELP = "a setting or a detector's parameter, and its values; may be repeated"
 
-def sweep(parser: ArgumentParser) -> None:
+
+@command(
+    flag("--out", "DIR", Path, "for all results", required=True),
+    flag("--seeds", "N", str, "[only --seed]", nargs="+", default=[]),
+    flag("--vary", "KEY=A,B", assignment, _VARY_HELP, action="append", default=[]),
+    setting_flags(*KEY_TYPES),
+)
+def sweep(arguments: Namespace) -> None:
     """Run every combination of some settings with several seeds, and rank them by eval."""
-    parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="for all results")
-    parser.add_argument("--seeds", metavar="N", nargs="+", default=[], help="[only --seed]")
-    parser.add_argument(
-        "--vary",
-        metavar="KEY=A,B",
-        type=assignment,
-        action="append",
-        default=[],
-        help="a setting or a detector's parameter, and its values; may be repeated",
-    )
-    add_settings(parser)
-    parser.set_defaults(action=_run)
-
-
-def _run(arguments: Namespace) -> None:
     settings_from(arguments)  # a mistyped flag is refused before the slow imports
     varied = {key: [value.strip() for value in text.split(",")] for key, text in arguments.vary}
     if len(varied) < len(arguments.vary):
