@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from rotorear.clips import Clip as Clip
     from rotorear.detectors.base import Detector as Detector
     from rotorear.errors import RotorearError as RotorearError
-    from rotorear.lines.bands import Band as Band
+    from rotorear.features.bands import Band as Band
     from rotorear.monitor.finding import Event as Event
     from rotorear.monitor.finding import Finding as Finding
     from rotorear.monitor.monitor import Monitor as Monitor

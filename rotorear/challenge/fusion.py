@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rotorear.challenge import record
 from rotorear.challenge.job import Job
 from rotorear.challenge.metric import WEIGHTS
 from rotorear.challenge.pipeline import run_scripts, splits_at_hand
@@ -15,7 +14,7 @@ from rotorear.detectors import detector_class
 from rotorear.detectors.fused import restore_member
 from rotorear.errors import RotorearError
 from rotorear.runtime.device import choose_device
-from rotorear.storage.files import file_digest
+from rotorear.storage.files import digest, file_digest
 from rotorear.storage.modelfile import read_model
 
 
@@ -39,7 +38,7 @@ def fuse(folders: Sequence[Path], weights: Sequence[float], settings: Settings) 
     fused = job.new_detector()
     fused.members.extend(members)  # type: ignore[union-attr, operator]
     # The members stand for its code, or `report` would group different fusions as seeds.
-    fused.provenance["code_sha256"] = record.digest(list(map(file_digest, files)))
+    fused.provenance["code_sha256"] = digest(list(map(file_digest, files)))
     splits = splits_at_hand(job, list(WEIGHTS))
     job.check(["train", *splits])
     job.prints_after = splits[-1]

@@ -28,7 +28,7 @@ from rotorear.runtime.device import choose_device
 from rotorear.runtime.energy import Meter
 from rotorear.runtime.randomness import seeded
 from rotorear.runtime.version import __version__
-from rotorear.storage.files import file_digest, locked, prepare_file, write_file, write_json
+from rotorear.storage.files import digest, file_digest, locked, prepare_file, write_file, write_json
 from rotorear.storage.outputs import MODEL, prepare_outputs
 from rotorear.training import Checkpoints
 
@@ -177,7 +177,7 @@ class Job:
     def provenance(self) -> dict[str, Any]:
         """The settings, code and training clips that the detector's scores follow from."""
         trained, trained_on = self.detector.provenance, self.detector.trained_on
-        data = trained.get("data_sha256") or record.digest(trained_on)
+        data = trained.get("data_sha256") or digest(trained_on)
         if not self._model_digest:
             trained_on, data = (
                 self.clips["train"].fingerprints,

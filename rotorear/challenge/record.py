@@ -1,6 +1,5 @@
 """metrics.json records the model and clips behind each score file, so results never mix."""
 
-import hashlib
 import itertools
 import logging
 import os
@@ -16,7 +15,7 @@ from rotorear.challenge.scorefiles import score_file
 from rotorear.clips import FrontEnd, read_clips
 from rotorear.config import WINDOW_SECONDS
 from rotorear.errors import RotorearError
-from rotorear.storage.files import file_digest, read_json, staging_folder
+from rotorear.storage.files import digest, file_digest, read_json, staging_folder
 from rotorear.storage.tables import name_key
 
 log = logging.getLogger(__name__)
@@ -27,10 +26,6 @@ _INPUTS = {"clips_sha256", "conditions_sha256", "code_sha256"}
 _NO_ROWS = FrontEnd("nothing", lambda audio: audio[:, :0].copy())
 
 Source = dict[str, Any]  # what is recorded of one score file
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()
 
 
 def ranking_digest(scores: Mapping[str, float]) -> str:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from rotorear.config import DEFAULTS_FILE
 from rotorear.runtime.userfiles import PACKAGE_PREFIX, is_neighbour
+from rotorear.storage.files import digest
 
 # The checkout's root or, in a wheel, the package: both hold the same top-level files.
 ROOT = DEFAULTS_FILE.parent.resolve()
@@ -58,7 +59,7 @@ class Sources:
         return name
 
     def digest(self) -> str:
-        return hashlib.sha256(repr(sorted(self._hashes.items())).encode()).hexdigest()
+        return digest(sorted(self._hashes.items()))
 
     def _add_module(self, module: str, folder: Path | None) -> None:
         """`folder` is that of the user's detector which imports it, and is searched first."""

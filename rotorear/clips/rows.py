@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from rotorear.audio import Samples, Source, rebatch
 from rotorear.errors import UnusableAudioError
+from rotorear.storage.files import digest
 
 
 class Condition(NamedTuple):
@@ -47,10 +48,10 @@ class Rows(NamedTuple):
 
 def fingerprint(blocks: Iterable[Samples]) -> str:
     """A digest of a sound, which a new name or a lossless container leaves alone."""
-    digest = hashlib.sha256()
+    sha256 = hashlib.sha256()
     for block in blocks:
-        digest.update(block[..., ::16].tobytes())
-    return digest.hexdigest()[:16]
+        sha256.update(block[..., ::16].tobytes())
+    return sha256.hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -83,12 +84,12 @@ class Clips:
     @property
     def digest(self) -> str:
         """One digest of all the names and sounds."""
-        return hashlib.sha256(repr(self.fingerprints).encode()).hexdigest()
+        return digest(self.fingerprints)
 
     @property
     def digest_with_conditions(self) -> str:
         """The same with each clip's drone and direction: all that a detector can learn from."""
-        return hashlib.sha256(repr((self.digest, self.conditions)).encode()).hexdigest()
+        return digest((self.digest, self.conditions))
 
     @property
     def owners(self) -> NDArray[np.int64]:

@@ -1,6 +1,5 @@
 """The official checkpoint: a bare state dict, which only the official network can read."""
 
-import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from rotorear.errors import RotorearError
 from rotorear.model import WaveNet
 from rotorear.runtime.randomness import seeded
 from rotorear.runtime.torchstate import plain_torch
+from rotorear.storage.files import digest
 from rotorear.storage.modelfile import write_keeping_earlier
 
 _LAYOUT_SHA256 = "4271fa63be66214f996e5247c51f47e5b6df231b9b288bffb3f3837ff1c0b617"
@@ -60,8 +60,8 @@ def export_official(detector: Detector, destination: Path) -> str:
             "exported to a name that ends in .onnx."
         )
     state: dict[str, Any] = detector.state()
-    layout = repr([(key, tuple(tensor.shape)) for key, tensor in state.items()])
-    if settings.sr != 16000 or hashlib.sha256(layout.encode()).hexdigest() != _LAYOUT_SHA256:
+    layout = [(key, tuple(tensor.shape)) for key, tensor in state.items()]
+    if settings.sr != 16000 or digest(layout) != _LAYOUT_SHA256:
         fixed = OFFICIAL_SIZES | {"sr": 16000, "n_mels": 128, "hop_length": 512}
         raise RotorearError(f"The official network is fixed at {fixed}, and in its layers' names.")
     require_official_network(detector, "The official code would give other scores.")

@@ -1,4 +1,4 @@
-"""Filter banks, and the baseline's `LogMel`, which is in the top-level dataset.py."""
+"""Filter banks, deviating bands, and the baseline's `LogMel` from the top-level dataset.py."""
 
 from typing import TYPE_CHECKING
 

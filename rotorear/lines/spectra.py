@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rotorear.features.filterbank import Filterbank, power_of
+from rotorear.features.bands import Profile
+from rotorear.features.filterbank import DB_PER_LOG, Filterbank, power_of
 
 FINE, COARSE, LOUD = range(3)  # the views of a window that `LineSpectra` gives
 VIEWS = 3
@@ -122,6 +123,10 @@ class LineSpectra(nn.Module):
         for _ in range(3):
             floor = torch.minimum(spectra, floor + 0.2) @ self._blur
         return spectra - floor
+
+    def profiles(self, spectra: Tensor) -> Profile:
+        """(n, bands): each window's lines in dB above its own noise floor, whatever its gain."""
+        return (DB_PER_LOG * self.above_floor(self.at_speed(spectra))).cpu().numpy()
 
     def _position(self, hertz: Tensor) -> Tensor:
         """Where a frequency lies on the axis, in bands."""

@@ -15,7 +15,7 @@ from rotorear.config import ENROLMENT_DETECTOR, WINDOW_SECONDS, Settings
 from rotorear.detectors.base import new_detector
 from rotorear.detectors.orders import SYMPTOMS, OrderDetector
 from rotorear.errors import RotorearError, UnusableAudioError
-from rotorear.lines.bands import HealthyProfile, Profile
+from rotorear.features.bands import HealthyProfile, Profile
 from rotorear.monitor import selection, selftest
 from rotorear.monitor.monitor import Monitor
 from rotorear.monitor.recognition import Signature
@@ -101,7 +101,7 @@ def enroll(
         rpm=speed,
         limits={name: by_symptoms.threshold * x for name, x in by_symptoms.limits.items()},
         model=TorchModel(orders, detectors),
-        healthy=HealthyProfile.at(model.hertz, profiles),
+        healthy=HealthyProfile.of(model.hertz, profiles),
         signature=Signature.learn(model.hertz, profiles, speed),
         moment=as_mp3(middle["audio"].ravel(), model.rate),
         smallest_faults=selftest.smallest_caught(planted, calibration) if speed else {},

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from rotorear.lines.bands import Band
+from rotorear.features.bands import Band
 from rotorear.monitor.records import RECORD, Records, Scores
 
 Verdict = Literal["healthy", "anomalous", "unusable"]

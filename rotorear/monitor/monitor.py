@@ -17,7 +17,7 @@ import numpy as np
 from rotorear.audio import Recording, Source, Stream, expand
 from rotorear.config import WINDOW_SECONDS, Settings, from_keywords
 from rotorear.errors import RotorearError
-from rotorear.lines.bands import HealthyProfile
+from rotorear.features.bands import HealthyProfile
 from rotorear.monitor.finding import Event, Finding
 from rotorear.monitor.onnxmodel import OnnxModel
 from rotorear.monitor.pushing import PushStream

@@ -5,7 +5,7 @@ from typing import Any
 
 from rotorear.audio import Samples
 from rotorear.errors import RotorearError
-from rotorear.lines.bands import Profile
+from rotorear.features.bands import Profile
 from rotorear.monitor.records import FIGURES, Records, as_records
 from rotorear.storage.files import replace_keeping_earlier
 from rotorear.storage.onnxfile import open_onnx

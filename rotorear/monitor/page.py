@@ -1,7 +1,6 @@
 """The page of a scan: its recordings, worst first, to see and hear, and the log's trend."""
 
 import math
-import os
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -23,6 +22,7 @@ from rotorear.monitor.trend import trend_charts
 from rotorear.pages.charts import Axis, Chart
 from rotorear.pages.html import data_uri, render
 from rotorear.pages.sound import as_mp3, spectrogram
+from rotorear.storage.files import short_names
 
 # So many of the worst recordings get charts, and sound, which keeps any page under 20 MB.
 MOST_CHARTS, MOST_SOUNDS = 500, 100
@@ -79,7 +79,7 @@ class ScanPage:
 
     def html(self, log: Logbook | None = None) -> str:
         items, monitor = sorted(self.items, key=lambda item: item.rank), self.monitor
-        for item, name in zip(items, _short_names([i.finding.file for i in items]), strict=True):
+        for item, name in zip(items, short_names([i.finding.file for i in items]), strict=True):
             item.name = output.printable(name)
         shown, threshold = items[:MOST_CHARTS], monitor.calibration.threshold
         scores = _shared_axis([i.finding.timeline for i in shown], threshold, 0)
@@ -152,13 +152,3 @@ def _thinned(values: Scores, seconds: float) -> tuple[Scores, Scores]:
     dropped = max(0, np.ceil(seconds / WINDOW_SECONDS) - len(values))  # a stream's earlier days
     edges = WINDOW_SECONDS * (dropped + np.append(starts, len(values)))
     return edges.clip(max=seconds), np.fmax.reduceat(values, starts)
-
-
-def _short_names(files: list[str]) -> list[str]:
-    """Each file's name, with as much of its path as tells it from the others."""
-    paths = [Path(file).parts or (file,) for file in files]
-    names: dict[tuple[str, ...], str] = {}
-    for depth in range(max(map(len, paths)), 0, -1):
-        counts = Counter(path[-depth:] for path in set(paths))
-        names |= {p: os.path.join(*p[-depth:]) for p in paths if counts[p[-depth:]] == 1}
-    return [names[path] for path in paths]

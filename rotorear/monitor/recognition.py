@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from rotorear.lines.bands import Profile
+from rotorear.features.bands import Profile
 from rotorear.monitor.records import Records
 
 _STEP = 0.016  # between bands, in natural log of frequency; so also between the speeds tried

@@ -14,7 +14,7 @@ import numpy as np
 from rotorear.audio import MAX_HOURS, Block, Samples, Source
 from rotorear.config import WINDOW_SECONDS
 from rotorear.errors import UnusableAudioError
-from rotorear.lines.bands import Band, HealthyProfile, Profile
+from rotorear.features.bands import Band, HealthyProfile, Profile
 from rotorear.monitor.finding import Event, Finding
 from rotorear.monitor.listening import Listener
 from rotorear.monitor.recognition import Signature

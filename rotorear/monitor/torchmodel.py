@@ -13,9 +13,9 @@ from rotorear.config import Settings, load_settings
 from rotorear.detectors.base import Detector
 from rotorear.detectors.orders import OrderDetector
 from rotorear.detectors.saving import model_content, restore_model, save_model
+from rotorear.features.bands import Profile
 from rotorear.features.filterbank import DB_PER_LOG
 from rotorear.lines import FINE, LineSpectra
-from rotorear.lines.bands import Profile, profiles
 from rotorear.lines.orders import pooled
 from rotorear.monitor.records import FIGURES, Records, as_records
 from rotorear.runtime.device import batch_size, choose_device
@@ -73,7 +73,7 @@ class Format1Model:
             level = 20 * (tensor.std(1) + 1e-9).log10()
             figures = torch.stack([_score(self.detectors, tensor), snr, level, level], dim=1)
             names = ("score", "line_snr", "level", "blade_pass_level")
-            return as_records(names, figures.cpu().numpy()), profiles(lines, spectra)
+            return as_records(names, figures.cpu().numpy()), lines.profiles(spectra)
 
     def save(self, path: Path, enrolment: dict[str, Any]) -> None:
         _save_folds(self.detectors, path, enrolment | {"sound": self.sound})

@@ -10,7 +10,8 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -118,6 +119,20 @@ def replace_keeping_earlier(path: Path, content: bytes) -> None:
         if not any(copy.is_file() and copy.read_bytes() == earlier for copy in copies):
             log.warning("The earlier %s is kept as %s.", path.name, keep_earlier(path))
     write_file(path, content)
+
+
+def short_names(files: Sequence[Path | str]) -> list[str]:
+    """Each file's name, with as much of its path as tells it from the others."""
+    paths = [Path(file).parts or (str(file),) for file in files]
+    names: dict[tuple[str, ...], str] = {}
+    for depth in range(max(map(len, paths)), 0, -1):
+        counts = Counter(path[-depth:] for path in set(paths))
+        names |= {p: os.path.join(*p[-depth:]) for p in paths if counts[p[-depth:]] == 1}
+    return [names[path] for path in paths]
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:

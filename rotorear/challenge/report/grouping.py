@@ -1,17 +1,16 @@
 """Finding results, and grouping and naming those that differ only in their seed."""
 
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from rotorear.challenge.record import METRICS_FILE, digest
+from rotorear.challenge.record import METRICS_FILE
 from rotorear.challenge.results import Result
 from rotorear.challenge.sweep import RUNS_FILE
 from rotorear.errors import RotorearError, listing
-from rotorear.storage.files import read_json
+from rotorear.storage.files import digest, read_json, short_names
 from rotorear.storage.tables import load_table, name_key
 
 _NO_SEED = {"seed": None}
@@ -92,9 +91,4 @@ def _name(group: Sequence[Result], firsts: Sequence[Result]) -> str:
 
 
 def folder_names(results: Sequence[Result]) -> list[str]:
-    """As much of each folder's path as tells them apart."""
-    paths = [result.folder.resolve().parts for result in results]
-    depth = 1
-    while len({path[-depth:] for path in paths}) < len(set(paths)):
-        depth += 1
-    return [os.path.join(*path[-depth:]) for path in paths]
+    return short_names([result.folder.resolve() for result in results])

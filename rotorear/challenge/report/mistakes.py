@@ -12,8 +12,8 @@ from rotorear.audio import Samples, Source, read_windows
 from rotorear.challenge.metric import Scored
 from rotorear.challenge.report.runs import ReportedRun, drones_by_split
 from rotorear.errors import RotorearError
+from rotorear.features.bands import Band, HealthyProfile, Profile
 from rotorear.lines import LineSpectra
-from rotorear.lines.bands import Band, HealthyProfile, Profile, profiles
 from rotorear.pages.charts import Axis, Chart
 from rotorear.pages.html import data_uri
 from rotorear.pages.sound import spectrogram
@@ -73,8 +73,8 @@ def _illustrate(run: ReportedRun, mistakes: Sequence[Mistake]) -> None:
             mistake.problem = str(error)
             continue
         hertz = lines.hertz.numpy()
-        profile, *others = profiles(lines, lines(torch.from_numpy(audio)))
-        reference = HealthyProfile.of(lines, np.stack(others)) if len(others) > 1 else None
+        profile, *others = lines.profiles(lines(torch.from_numpy(audio)))
+        reference = HealthyProfile.of(hertz, np.stack(others)) if len(others) > 1 else None
         if reference:
             mistake.bands, mistake.references = reference.deviations(profile), len(others)
         mistake.lines = _line_spectrum(hertz, profile, reference)

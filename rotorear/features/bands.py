@@ -1,17 +1,11 @@
 """Where in frequency a sound differs from healthy ones."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:  # a scan on ONNX Runtime names its bands without torch
-    from torch import Tensor
-
-    from rotorear.lines.spectra import LineSpectra
-
-Profile = NDArray[np.float32]
+Profile = NDArray[np.float32]  # a level in dB for each band
 
 _SPREAD_FLOOR_DB = 0.5
 _NOTABLE = 2.5  # standard deviations of the healthy sound
@@ -30,14 +24,6 @@ class Band:
         return f"{self.low_hz}-{self.high_hz} Hz ({self.difference_db:+.0f} dB)"
 
 
-def profiles(lines: LineSpectra, spectra: Tensor) -> Profile:
-    """(n, bands): each window's lines in dB above its own noise floor, whatever its gain."""
-    from rotorear.features.filterbank import DB_PER_LOG
-
-    above = lines.above_floor(lines.at_speed(spectra)).detach()
-    return np.asarray(DB_PER_LOG * above.cpu().numpy())
-
-
 @dataclass(frozen=True)
 class HealthyProfile:
     """The mean and the standard deviation of healthy windows' profiles, band by band."""
@@ -47,11 +33,7 @@ class HealthyProfile:
     spread: Profile
 
     @classmethod
-    def of(cls, lines: LineSpectra, healthy: Profile) -> HealthyProfile:
-        return cls.at(lines.hertz.cpu().numpy(), healthy)
-
-    @classmethod
-    def at(cls, hertz: Profile, healthy: Profile) -> HealthyProfile:
+    def of(cls, hertz: Profile, healthy: Profile) -> HealthyProfile:
         spread = np.hypot(healthy.std(0), np.float32(_SPREAD_FLOOR_DB))
         return cls(hertz, healthy.mean(0), spread)
 
