@@ -32,7 +32,7 @@ def to_onnx(
     """Inputs that have dimensions may have any length in the first; examples need 2 or more."""
     import torch
 
-    import_extra("onnxscript", "export")
+    optimizer = import_extra("onnxscript", "export").optimizer
     rows = torch.export.Dim.DYNAMIC
     # The exporter reports on every library that it does not need, and prints what fails.
     logging_before = logging.root.manager.disable
@@ -46,7 +46,11 @@ def to_onnx(
                 output_names=list(outputs),
                 dynamic_shapes=tuple({0: rows} if x.dim() else None for x in examples.values()),
                 verbose=False,
+                optimize=False,  # its rewriting is slow, and ONNX Runtime does its own on loading
             )
+            assert program is not None
+            optimizer.fold_constants(program.model)
+            optimizer.remove_unused_nodes(program.model)
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0][:200]
         raise RotorearError(
@@ -55,7 +59,6 @@ def to_onnx(
         ) from error
     finally:
         logging.disable(logging_before)
-    assert program is not None
     model = program.model_proto
     for node in (*model.graph.node, *(n for function in model.functions for n in function.node)):
         del node.metadata_props[:]  # stack traces, with this computer's paths
