@@ -56,8 +56,7 @@ def share_to_vary(tones: Tensor, labels: Tensor) -> float:
 
 
 class Augmenter:
-    """Mixes and varies windows. `fetch` runs where the audio is stored, which may be the CPU.
-    The call itself has fixed shapes and never waits for the GPU, so it can be compiled."""
+    """Mixes and varies windows. `fetch` runs where the audio is stored, which may be the CPU."""
 
     def __init__(
         self, audio: Tensor, labels: Tensor, background: bool, features: Features, varied: float = 1

@@ -76,7 +76,7 @@ def fit_model(
             cnn,
             loss,
             [rows],
-            settings.pick(TrainingConfig, precision="fp32", compile=False),  # for FFTs and dB
+            settings.pick(TrainingConfig, precision="fp32", eager=True),  # its loss takes FFTs
             schedule=lambda done: torch.minimum(25 * done + 0.05, 2 * (1 - done)).clamp(max=1),
             draws=max(len(real), _MIN_DRAWS),
             fetch=lambda batch: (augmenter.labels[batch], *augmenter.fetch(batch)),

@@ -60,7 +60,7 @@ def train_briefly(
             network,
             loss,
             data,
-            replace(settings, precision="fp32", compile=False, batch_size=size),
+            replace(settings, precision="fp32", eager=True, batch_size=size),
             checkpoints=checkpoints,
             schedule=lambda done: peak * torch.minimum(10 * done + 0.01, (1 - done) / 0.9),
             draws=steps * size,

@@ -13,6 +13,7 @@ from support.sounds import scores_in, write_classes
 from torch import nn
 
 from rotorear.config import load_settings
+from rotorear.detectors.network import train_briefly
 from rotorear.errors import RotorearError
 from rotorear.model import WaveNet
 from rotorear.runtime import device
@@ -144,6 +145,17 @@ def test_it_compiles_where_a_run_or_sweep_is_long_enough(monkeypatch, on, settin
     run.device = on
     run.accelerate(nn.Identity())
     assert (compiler.call_args.kwargs["mode"] if compiler.called else "none") == mode
+
+
+def test_the_small_networks_are_not_compiled_however_long_they_train(monkeypatch):
+    monkeypatch.setattr(torch, "compile", compiler := mock.Mock())
+    monkeypatch.setattr("rotorear.detectors.network.train", train := mock.Mock())
+    config = load_settings(compile=True).pick(TrainingConfig)
+    train_briefly(nn.Linear(1, 1), None, [], config, None, steps=10**4, peak=1)
+    run = Run(train.call_args.args[3], CPU, train.call_args.kwargs["draws"])
+    run.device = GPU
+    run.accelerate(nn.Identity())
+    assert not compiler.called
 
 
 def test_an_old_gpu_trains_in_fp32(monkeypatch):
