@@ -17,9 +17,7 @@ def scale(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     # In bf16 it moves half the bytes. The compiler fuses it instead, and so gets fp32 for free.
     halved = _under_autocast(x) and not torch.compiler.is_compiling()
     dtype = torch.get_autocast_dtype(x.device.type) if halved else weight.dtype
-    return torch.addcmul(
-        bias.T.to(dtype).contiguous(), x.to(dtype), weight.T.to(dtype).contiguous()
-    )
+    return torch.addcmul(_transposed(bias, dtype), x.to(dtype), _transposed(weight, dtype))
 
 
 def causal_conv(x: Tensor, weight: Tensor, bias: Tensor | None, dilation: int) -> Tensor:
@@ -45,9 +43,15 @@ def _as_matmul(x: Tensor, weight: Tensor, bias: Tensor | None, dilation: int) ->
     if (taps := weight.shape[2]) > 1:
         padded = F.pad(x, (0, 0, (taps - 1) * dilation, 0))
         x = torch.cat([padded.narrow(1, tap * dilation, x.shape[1]) for tap in range(taps)], dim=2)
-    # One pass both reorders the weight and casts it, where autocast would take two.
-    matrix = weight.mT.to(x.dtype, memory_format=torch.contiguous_format).flatten(1)
-    return F.linear(x, matrix, bias)
+    return F.linear(x, _transposed(weight, x.dtype).flatten(1), bias)
+
+
+def _transposed(weight: Tensor, dtype: torch.dtype) -> Tensor:
+    """A contiguous copy with the last two axes swapped. One pass both reorders and casts it."""
+    # Through a flat view, the gradient returns in the weight's own layout. Otherwise autograd would
+    # reorder it after a compiled step: a kernel launch for each weight, outside the CUDA graph.
+    weight = weight.flatten().view(weight.shape)
+    return weight.mT.to(dtype, memory_format=torch.contiguous_format).contiguous()
 
 
 def _under_autocast(x: Tensor) -> bool:

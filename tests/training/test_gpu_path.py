@@ -15,7 +15,8 @@ from torch import nn
 from rotorear.config import load_settings
 from rotorear.detectors.network import train_briefly
 from rotorear.errors import RotorearError
-from rotorear.model import WaveNet
+from rotorear.model import Conv, WaveNet
+from rotorear.ops import _as_matmul as as_on_a_gpu
 from rotorear.runtime import device
 from rotorear.runtime.randomness import seeded
 from rotorear.runtime.torchstate import plain_torch
@@ -64,6 +65,16 @@ def test_the_baseline_is_one_graph_for_all_batches_and_seeds(compile_with):
     for seed in range(3):
         torch.testing.assert_close(trained(compile=True, seed=seed), trained())
     assert len(graphs) == 1
+
+
+def test_a_compiled_step_leaves_autograd_no_gradient_to_reorder(compile_with, monkeypatch):
+    compile_with("aot_eager")
+    monkeypatch.setattr(Conv, "forward", lambda conv, x: as_on_a_gpu(x, conv.weight, conv.bias, 1))
+    network = WaveNet(4, 20, blocks=1)
+    run = Run(load_settings(compile=True).pick(TrainingConfig), CPU, 1)
+    loss = run.accelerate(network.errors)(torch.randn(2, 20, 4), None, None).mean()
+    gradients = torch.autograd.grad(loss, list(network.parameters()), materialize_grads=True)
+    assert all(gradient.is_contiguous() for gradient in gradients)
 
 
 def test_a_sweep_compiles_more_designs_than_pytorch_would_keep(compile_with):
