@@ -23,6 +23,7 @@ OF_ENROLMENT = {
     "pattern_fence": (0, ["airframes", "simulated"]),
     "similarity_share": (1e9, ["bench"]),
 }
+REAL = ["everyday", "enrolments", "ground", "airframes"]
 # The same for the measuring: an object, its attribute, and the value that turns the rule off.
 OF_MEASURING = {
     "reflection": (reflection, "_WEAKEST", 1e9, ["ground"]),
@@ -30,14 +31,14 @@ OF_MEASURING = {
     "high orders": (tachometer, "_RIPPLE_SCALE", 0, ["airframes"]),
     "free orders": (symptoms.Imbalance, "_unmasked", lambda *_: 1.0, ["simulated"]),
     "residual noise": (symptoms.Imbalance, "_NOISE_KEPT", 0.0, ["simulated"]),
-    "lowest teeth": (symptoms.ShaftLines, "_LOWEST_SCALE", 1e3, ["simulated"]),
-    "halfway": (orders, "_halfway", lambda clusters, _: clusters, ["simulated"]),
+    "lowest teeth": (symptoms.ShaftLines, "_LOWEST_SCALE", 1e3, ["simulated", *REAL]),
+    "halfway": (orders, "_halfway", lambda clusters, _: clusters, ["simulated", *REAL]),
     "sidebands": (rotors, "_SIDEBAND_DB", 1e9, ["simulated"]),
     "background tones": (patterns, "_REPLACED", 1e9, ["simulated"]),
     "replaced line": (patterns, "_REPLACED", 0, ["simulated"]),
     "moved power": (patterns, "_SLACK", 19, ["simulated"]),
     "extra smear": (patterns.SpeedPattern, "_extra_smear", lambda *_: 1.0, ["simulated"]),
-    "rivals": (patterns, "_RIVAL_DB", -1e9, ["simulated", "airframes"]),
+    "rivals": (patterns, "_RIVAL_DB", -1e9, ["simulated", *REAL]),
     "masking": (rotors, "_MASKING", 0.0, ["simulated"]),
     "usual speed": (patterns, "_USUAL_SPEED", 0.0, ["simulated"]),
     "no pattern fits": (orders, "_NO_FIT_PERCENT", 1e9, ["simulated"]),
