@@ -10,7 +10,7 @@ import numpy as np
 import soundfile
 from processes import run_python
 
-from rotorear import load_split
+import rotorear  # its API loads torch on first use, which must not count in each command's memory
 from rotorear.challenge.simulated import simulate
 from rotorear.simulator.drone import build_airframe, record_flight
 from rotorear.simulator.signals import RATE
@@ -98,7 +98,7 @@ def make_inputs(folder: Path, size: Size, seed: int) -> None:
 
 def write_labels(folder: Path, count: int) -> None:
     """So many clips of each label from eval and test, which share no noise and so are the folds."""
-    splits = {split: load_split(split, data_dir=folder / "data") for split in ("eval", "test")}
+    splits = {s: rotorear.load_split(s, data_dir=folder / "data") for s in ("eval", "test")}
     for table, first in (("labelled.csv", 0), ("held-out.csv", count)):
         rows = [
             (f"data/{split}/{clip.name}.wav", label, split)
