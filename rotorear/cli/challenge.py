@@ -25,9 +25,13 @@ def _scripts(text: str, *, train: bool, splits: list[str]) -> Flags:
 
 
 train = _scripts("Train a detector on the healthy training clips.", train=True, splits=[])
-evaluate = _scripts("Write eval_score.csv and print the ROC-AUCs.", train=False, splits=["eval"])
+evaluate = _scripts(
+    "Write eval_score.csv and print each drone's ROC-AUC.", train=False, splits=["eval"]
+)
 test = _scripts(
-    "Write test_score.csv; with labels, print the AUCs and S.", train=False, splits=["test"]
+    "Write test_score.csv and, given test labels, print the test AUCs and S.",
+    train=False,
+    splits=["test"],
 )
 run = _scripts("Train, eval and test in one process.", train=True, splits=["eval", "test"])
 

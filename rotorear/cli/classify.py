@@ -45,7 +45,9 @@ _TRAINING = (
     flag("--trees", "N", int, "boosting rounds [600, or 150 for more than two classes]"),
     setting_flags(*TRAINING_KEYS, *_RUN_KEYS, epochs=EPOCHS),
 )
-_THRESHOLD = flag("--threshold", "P", float, f"of two classes: higher flags fewer [{THRESHOLD}]")
+_THRESHOLD = flag(
+    "--threshold", "P", float, f"of two classes: higher gives fewer false alarms [{THRESHOLD}]"
+)
 _PLOT = flag("--plot", "FILE", picture, "precision against recall, or the confusion matrix")
 _INFERENCE = (
     _THRESHOLD,
