@@ -4,36 +4,42 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
-from rotorear.cli.flags import Flags, command, flag, setting_flags, settings_from, switch
+from rotorear.cli.flags import command, flag, setting_flags, settings_from, switch
 from rotorear.config import FEATURE_KEYS, KEY_TYPES
 
 DATA_KEYS = ("eval_dir", "test_dir", "test_labels", "layout", "data_dir", "manifest")
 FOLDER_KEYS = ("result_dir", "model_dir", "model_path")
 
 
-def _scripts(text: str, *, train: bool, splits: list[str]) -> Flags:
-    """The command that takes the steps of one or more of train.py, eval.py and test.py."""
+def _run_scripts(arguments: Namespace, *, train: bool, splits: list[str]) -> None:
+    settings = settings_from(arguments)
+    from rotorear.challenge import pipeline
 
-    def action(arguments: Namespace) -> None:
-        settings = settings_from(arguments)
-        from rotorear.challenge import pipeline
-
-        pipeline.run(settings, train=train, splits=splits, printing=True)
-
-    action.__doc__ = text
-    return command(setting_flags(*KEY_TYPES))(action)
+    pipeline.run(settings, train=train, splits=splits, printing=True)
 
 
-train = _scripts("Train a detector on the healthy training clips.", train=True, splits=[])
-evaluate = _scripts(
-    "Write eval_score.csv and print each drone's ROC-AUC.", train=False, splits=["eval"]
-)
-test = _scripts(
-    "Write test_score.csv and, given test labels, print the test AUCs and S.",
-    train=False,
-    splits=["test"],
-)
-run = _scripts("Train, eval and test in one process.", train=True, splits=["eval", "test"])
+@command(setting_flags(*KEY_TYPES))
+def train(arguments: Namespace) -> None:
+    """Train a detector on the healthy training clips."""
+    _run_scripts(arguments, train=True, splits=[])
+
+
+@command(setting_flags(*KEY_TYPES))
+def evaluate(arguments: Namespace) -> None:
+    """Write eval_score.csv and print each drone's ROC-AUC."""
+    _run_scripts(arguments, train=False, splits=["eval"])
+
+
+@command(setting_flags(*KEY_TYPES))
+def test(arguments: Namespace) -> None:
+    """Write test_score.csv and, given test labels, print the test AUCs and S."""
+    _run_scripts(arguments, train=False, splits=["test"])
+
+
+@command(setting_flags(*KEY_TYPES))
+def run(arguments: Namespace) -> None:
+    """Train, eval and test in one process."""
+    _run_scripts(arguments, train=True, splits=["eval", "test"])
 
 
 @command(

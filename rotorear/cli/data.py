@@ -9,7 +9,12 @@ from rotorear.cli.flags import command, flag, switch
 @command(
     flag("out", "OUT", Path, "[data]", nargs="?", default="data"),
     flag(
-        "--from", "PATH", Path, "archives saved by hand, or their folder", dest="saved", nargs="+"
+        "--from",
+        "PATH",
+        Path,
+        "archives saved by hand, or their folder",
+        dest="archives",
+        nargs="+",
     ),
     flag("--url", "URL", str, "a mirror's address, with {id} for an archive's Drive id"),
     switch("--no-verify", "accept other checksums"),
@@ -18,8 +23,8 @@ def download(arguments: Namespace) -> None:
     """Download the official data, check it and unpack it."""
     from rotorear.challenge.download import DRIVE_URL, download, unpack
 
-    if arguments.saved:
-        unpack(arguments.out, arguments.saved, verify=not arguments.no_verify)
+    if arguments.archives:
+        unpack(arguments.out, arguments.archives, verify=not arguments.no_verify)
     else:
         download(arguments.out, url=arguments.url or DRIVE_URL, verify=not arguments.no_verify)
 

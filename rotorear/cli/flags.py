@@ -75,23 +75,26 @@ def setting_flags(*keys: str, **defaults: object) -> Flags:
 
 def _add_settings(keys: Iterable[str], defaults: dict[str, object], parser: ArgumentParser) -> None:
     parser.set_defaults(command_defaults=defaults)
-    add = parser.add_argument_group(
-        "settings (defaults in brackets, from config.yaml)"
-    ).add_argument
-    add("--config", metavar="FILE", help="a YAML file that overrides some defaults")
+    group = parser.add_argument_group("settings (defaults in brackets, from config.yaml)")
+    group.add_argument("--config", metavar="FILE", help="a YAML file that overrides some defaults")
     for key in keys:
         name, text = f"--{key.replace('_', '-')}", _help().get(key, "").replace("%", "%%")
         if key in defaults:
             text = f"{text.rpartition(' [')[0]} [{defaults[key]}]"
         if key == "detector":
             text = f"{', '.join(REGISTRY)}: {text}"
-            about = "one of the detector's own parameters, such as blocks=4"
-            add("--param", metavar="KEY=VALUE", type=assignment, action="append", help=about)
+            group.add_argument(
+                "--param",
+                metavar="KEY=VALUE",
+                type=assignment,
+                action="append",
+                help="one of the detector's own parameters, such as blocks=4",
+            )
         if KEY_TYPES[key] is bool:
-            add(name, action="store_true", default=argparse.SUPPRESS, help=text)
+            group.add_argument(name, action="store_true", default=argparse.SUPPRESS, help=text)
         else:
             metavar = {int: "N", float: "X", str: "NAME"}.get(KEY_TYPES[key], "PATH")
-            add(name, metavar=metavar, default=argparse.SUPPRESS, help=text)
+            group.add_argument(name, metavar=metavar, default=argparse.SUPPRESS, help=text)
 
 
 def given_settings(arguments: Namespace) -> dict[str, object]:
